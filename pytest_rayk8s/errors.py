@@ -1,0 +1,73 @@
+"""The exceptions that users catch."""
+
+from __future__ import annotations
+
+from .model import Verdict
+
+
+class Rayk8sError(Exception):
+    """The base of every exception of this package."""
+
+
+class SetupError(Rayk8sError):
+    """A platform, program or option is not as it needs to be."""
+
+
+class NeedsContainers(SetupError):
+    """The call needs real containers, and this platform's pods are simulated."""
+
+    @classmethod
+    def to(cls, action: str, instead: str = "") -> NeedsContainers:
+        return cls(
+            f"real containers are needed to {action}, and this platform's pods are simulated. {instead}"
+            "Mark the test with @pytest.mark.rayk8s(containers=True) and use --rayk8s-provider kind."
+        )
+
+
+class Unreachable(SetupError):
+    """The API server did not answer in time."""
+
+
+class BadInput(Rayk8sError, ValueError):
+    """A file, text or name that cannot be read as what it should be."""
+
+
+class Rejected(Rayk8sError):
+    """The API server said no. `status` is the HTTP code and `reason` Kubernetes' word for it."""
+
+    def __init__(
+        self, message: str, status: int = 0, reason: str = "", conflicts: tuple[tuple[str, str], ...] = ()
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason
+        #: (manager, field) for each field of an apply that someone else owns.
+        self.conflicts = conflicts
+
+
+class WaitFailed(Rayk8sError):
+    """A wait ended without its goal. `logs` holds the culprit's log or traceback, if it has one."""
+
+    def __init__(self, message: str, verdict: Verdict, logs: str = "") -> None:
+        super().__init__(message)
+        self.verdict = verdict
+        self.logs = logs
+
+    @property
+    def reason(self) -> str:
+        return self.verdict.reason
+
+    def __reduce__(self) -> tuple[type[WaitFailed], tuple[str, Verdict, str]]:
+        return type(self), (str(self), self.verdict, self.logs)
+
+
+class WorkloadError(WaitFailed):
+    """Something under the target has failed, or cannot recover unless someone changes it."""
+
+
+class WorkloadBlocked(WaitFailed):
+    """The target is sound, but its environment holds it back."""
+
+
+class WaitTimeout(WaitFailed, TimeoutError):
+    """Time ran out while the target was still making progress."""
