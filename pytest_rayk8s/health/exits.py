@@ -1,0 +1,129 @@
+"""Container exits, remembered for longer than their pods show them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from .. import fields
+from ..fields import Object
+from ..model import Ref, Verdict
+from .entry import Entry
+
+RECENT = 600.0
+_CANNOT_START = ("StartError", "ContainerCannotRun")
+
+
+@dataclass
+class Exit:
+    """How often one container has exited, and how it did so last."""
+
+    pod: Ref
+    group: str
+    container: str
+    count: int
+    code: int
+    reason: str
+    message: str
+    memory_limit: str
+    finished: float
+    seen: float
+    forgiven: int = 0
+    liveness: bool = False
+
+    @property
+    def counted(self) -> int:
+        return self.count - self.forgiven
+
+    def describe(self) -> str:
+        parts = [f"exit code {self.code}"]
+        if self.reason == "OOMKilled":
+            parts = ["OOMKilled", *parts, f"limit {self.memory_limit or 'not set'}"]
+        elif self.reason in _CANNOT_START:
+            parts = [self.reason, *parts, self.message]
+        elif self.liveness:
+            parts.append("killed after its liveness probe failed")
+        return f"container {self.container}: {', '.join(filter(None, parts))}"
+
+
+def group_of(pod: Entry) -> str:
+    """Pods of one owner that do the same work share a group."""
+    return pod.label("ray.io/group") or pod.label("training.kubeflow.org/replica-type")
+
+
+def disrupted(pod: Entry) -> bool:
+    return pod.text("status.reason") == "Evicted" or pod.condition("DisruptionTarget").true
+
+
+def exits_shown(pod: Entry) -> Iterator[Exit]:
+    """The exits in a pod's status that count against it."""
+    statuses = pod.items("status.containerStatuses")
+    for section, listed in (
+        ("spec.initContainers", pod.items("status.initContainerStatuses")),
+        ("spec.containers", statuses),
+    ):
+        for status in listed:
+            current = fields.mapping(status, "state.terminated")
+            previous = fields.mapping(status, "lastState.terminated")
+            if not (current or previous) or pod.terminating or disrupted(pod):
+                continue
+            name = fields.text(status, "name")
+            spec = next((item for item in pod.items(section) if item.get("name") == name), {})
+            sidecar = spec.get("restartPolicy") == "Always"
+            if sidecar and statuses and all(fields.dig(main, "state.terminated") for main in statuses):
+                continue
+            forever = sidecar or (
+                section == "spec.containers" and pod.text("spec.restartPolicy") in ("", "Always")
+            )
+            restarts = fields.number(status, "restartCount")
+            if current and (forever or fields.number(current, "exitCode")):
+                yield _exit(pod, spec, name, current, restarts + 1)
+            elif previous and (forever or fields.number(previous, "exitCode")):
+                # The count goes up only when the next run starts.
+                backing_off = fields.text(status, "state.waiting.reason") not in ("", "ContainerCreating")
+                yield _exit(pod, spec, name, previous, max(1, restarts + backing_off))
+
+
+def _exit(pod: Entry, spec: Object, container: str, ended: Object, count: int) -> Exit:
+    return Exit(
+        pod=Ref.to(pod.key, pod.uid),
+        group=group_of(pod),
+        container=container,
+        count=count,
+        code=fields.number(ended, "exitCode"),
+        reason=fields.text(ended, "reason") or "Error",
+        message=fields.text(ended, "message"),
+        memory_limit=fields.text(spec, "resources.limits.memory"),
+        finished=fields.moment(ended, "finishedAt") or pod.seen,
+        seen=pod.seen,
+    )
+
+
+def failure(exit: Exit, reason: str = "", note: str = "") -> Verdict:
+    """The error that an exit is, with its pod as the culprit."""
+    return Verdict(
+        "error",
+        reason or exit.reason,
+        exit.describe() + note,
+        exit.pod,
+        (exit.pod,),
+        container=exit.container,
+        retryable=exit.reason not in _CANNOT_START,
+    )
+
+
+def judge_exits(exits: Iterable[Exit], now: float) -> Verdict | None:
+    """The error that these exits add up to, if they do."""
+    counted = sorted((exit for exit in exits if exit.counted > 0), key=lambda exit: exit.finished)
+    if not counted or now - counted[-1].finished >= RECENT:
+        return None
+    for exit in reversed(counted):
+        if exit.reason in ("OOMKilled", *_CANNOT_START) and now - exit.finished < RECENT:
+            return failure(exit)
+    total = sum(exit.counted for exit in counted)
+    if total < 2:
+        return None
+    pods = len({exit.pod.uid for exit in counted})
+    across = f" across {pods} pods" if pods > 1 else ""
+    # The kubelet will call it this too, but 10 to 30 s from now, and never if the pods are replaced.
+    return failure(counted[-1], "CrashLoopBackOff", f"; it keeps restarting, {total} exits{across}")

@@ -1,0 +1,101 @@
+"""The operators are part of every verdict: if the one that should act cannot, that is the cause."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..model import DEPLOYMENT, WORKLOAD, Key, Kind, Ref, Verdict
+from .entry import Entry
+from .subject import Subject
+from .world import OPERATORS, Operator, World
+
+_RAY = tuple(Kind("ray.io", kind) for kind in ("RayCluster", "RayJob", "RayService"))
+_WRAPPERS = (Kind("workload.codeflare.dev", "AppWrapper"), Kind("mcad.ibm.com", "AppWrapper"))
+
+#: The Deployments that upstream's manifests make, for clusters and snapshots that we did not set up.
+WELL_KNOWN: dict[str, tuple[Kind, ...]] = {
+    "kuberay-operator": _RAY,
+    "kueue-controller-manager": (WORKLOAD,),
+    "appwrapper-controller-manager": _WRAPPERS,
+    "codeflare-operator-manager": _WRAPPERS,
+    "mcad-controller": _WRAPPERS,
+    "jobset-controller-manager": (Kind("jobset.x-k8s.io", "JobSet"),),
+    "training-operator": (Kind("kubeflow.org", "PyTorchJob"),),
+    "kubeflow-trainer-controller-manager": (Kind("trainer.kubeflow.org", "TrainJob"),),
+}
+_MANAGED = {kind for kinds in WELL_KNOWN.values() for kind in kinds}
+REFUSAL = re.compile(r"forbidden: User \S+ cannot")
+
+VerdictOf = Callable[[Entry], Verdict | None]
+
+
+def overrule(subject: Subject, verdict: Verdict, world: World, verdict_of: VerdictOf) -> Verdict:
+    if verdict.final or not any(kind.group for kind in subject.needs_operators_of):
+        return verdict
+    subject.reads.add(OPERATORS)
+    for operator in _operators(subject, world, verdict):
+        fault = _fault(subject, operator, verdict_of)
+        # An operator that is merely restarting must not hide what else is known.
+        if fault and (fault.state == "error" or verdict.state == "ready"):
+            verdict = _put_first(fault, verdict)
+    return _with_log_lines(subject, verdict) if verdict.state != "ready" else verdict
+
+
+def _operators(subject: Subject, world: World, verdict: Verdict) -> list[Operator]:
+    known = list(world.operators.values())
+    if not known and verdict.state != "ready" and _MANAGED.intersection(subject.needs_operators_of):
+        deployments = (entry for entry in subject.every(DEPLOYMENT) if entry.name in WELL_KNOWN)
+        known = [Operator(entry.name, WELL_KNOWN[entry.name], entry.key) for entry in deployments]
+    return [each for each in known if any(kind in each.kinds for kind in subject.needs_operators_of)]
+
+
+def _fault(subject: Subject, operator: Operator, verdict_of: VerdictOf) -> Verdict | None:
+    key = operator.deployment
+    if key is None:
+        how = operator.down
+    elif not (deployment := subject.find(*key.kind, key.name, key.namespace)):
+        how = "has no Deployment any more"
+    elif deployment.number("spec.replicas", default=1) == 0:
+        how = "is scaled to zero"
+    else:
+        subject.reads.add(deployment.uid)
+        found = verdict_of(deployment)
+        if not found or found.state == "ready":
+            return None
+        return replace(found, message=f"the {operator.name} operator is not up: {found.message}")
+    if not how:
+        return None
+    ref = Ref.to(key or Key(Kind("", "Operator"), "", operator.name))
+    message = f"the {operator.name} operator {how}"
+    return Verdict("error", "OperatorDown", message, ref, (ref,), detail=operator.log)
+
+
+def _put_first(fault: Verdict, verdict: Verdict) -> Verdict:
+    rest = () if verdict.state == "ready" else (replace(verdict, others=()), *verdict.others)
+    return replace(
+        verdict,
+        state=fault.state,
+        reason=fault.reason,
+        message=fault.message,
+        culprit=fault.culprit,
+        chain=(verdict.chain[0], *fault.chain),
+        container=fault.container,
+        detail=fault.detail,
+        retryable=False,
+        others=rest,
+    )
+
+
+def _with_log_lines(subject: Subject, verdict: Verdict) -> Verdict:
+    lines = subject.memory().operator_lines
+    if not lines:
+        return verdict
+    refusal = next((line for line in lines if REFUSAL.search(line.text)), None)
+    if refusal and verdict.state != "error":
+        me = verdict.chain[0]
+        message = f"the {refusal.operator} operator lacks a right that it needs: {refusal.text}"
+        return _put_first(Verdict("error", "Forbidden", message, me), replace(verdict, phase=""))
+    logged = "".join(f"\n{line.operator} logged: {line.text}" for line in lines[-3:])
+    return replace(verdict, message=verdict.message + logged)

@@ -1,0 +1,101 @@
+"""What the owners of pods have in common: counting them, refusals to create them, and suspension."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from .. import fields
+from ..model import QUEUE_LABEL, WORKLOAD, Verdict
+from .entry import Entry
+from .subject import Subject
+
+#: How long a refusal must stand. A webhook or a missing service account can refuse a healthy pod once.
+GRACE = 5.0
+_QUOTA = re.compile(r"exceeded quota|insufficient quota")
+_PASSING = re.compile(
+    r"Internal error|failed calling webhook|connection refused|[Tt]ime(d )?out|deadline exceeded"
+    r"|unable to handle the request|status unknown for quota|already exists|too many requests"
+)
+
+
+def is_current(pod: Entry) -> bool:
+    return not pod.terminating and pod.text("status.phase") not in ("Failed", "Succeeded")
+
+
+def is_up(pod: Entry) -> bool:
+    return is_current(pod) and pod.condition("Ready").true
+
+
+def ended_at(pod: Entry) -> float:
+    statuses = pod.items("status.initContainerStatuses") + pod.items("status.containerStatuses")
+    stamps = [fields.moment(status, "state.terminated.finishedAt") for status in statuses]
+    return max([*stamps, *(condition.since for condition in pod.conditions()), pod.created])
+
+
+def count_pods(obj: Subject, pods: list[Entry], wanted: int, noun: str = "pods") -> Verdict:
+    """Ready if there are as many current pods as wanted. Pods that were replaced become history."""
+    current = [pod for pod in pods if is_current(pod)]
+    newest = max((pod.created for pod in current), default=0.0)
+    obj.ignore(
+        pod
+        for pod in pods
+        if not is_current(pod)
+        and (len(current) >= wanted or (newest > pod.created + 1 and newest >= ended_at(pod) - 1))
+    )
+    if len(current) > wanted:
+        return obj.waiting("ScalingDown", f"has {len(current)} {noun} and should have {wanted}")
+    message = f"{sum(map(is_up, current))} of {wanted} {noun} are ready"
+    if len(current) == wanted:
+        return obj.ready(message=message)
+    return refusal(obj, newest) or obj.waiting("PodsMissing", message)
+
+
+def refusal(obj: Subject, newest_child: float = 0.0, *reasons: str) -> Verdict | None:
+    """The verdict on an owner whose attempts to create a child are being refused."""
+    condition = obj.condition("ReplicaFailure")
+    if condition.true and "Delete" not in condition.reason:
+        return refused(obj, condition.reason or "FailedCreate", condition.message, condition.since)
+    events = obj.events()
+    moved_on = max([newest_child, *(event.last for event in events if event.reason in _CREATED)])
+    failures = [
+        event
+        for event in events
+        if (event.reason.startswith(("FailedCreate", "FailedToCreate")) or event.reason in reasons)
+        and event.last > max(moved_on, obj.memory().changed_at)
+    ]
+    if not failures:
+        return None
+    return refused(obj, failures[-1].reason, failures[-1].message, min(each.first for each in failures))
+
+
+_CREATED = ("SuccessfulCreate", "SuccessfulCreatePod", "CreatedRayCluster", "CreatedRayJobSubmitter")
+
+
+def refused(obj: Subject, reason: str, message: str, since: float) -> Verdict:
+    message = " ".join(message.removeprefix(f"{reason}\n").split())
+    if _QUOTA.search(message):
+        return obj.blocked(reason, message)
+    if _PASSING.search(message):
+        return obj.waiting(reason, message)
+    return obj.after(since or obj.first_seen, GRACE, obj.error(reason, message))
+
+
+def suspension(obj: Subject, suspended: object) -> Verdict | None:
+    """The verdict on an object whose spec says `suspend`, by its queue's doing or by its user's."""
+    workloads = obj.children("Workload")
+    queued = bool(workloads or obj.label(QUEUE_LABEL))
+    if queued:
+        obj.needs_operators_of.append(WORKLOAD)
+    if suspended is not True:
+        return None
+    leaving = [child for child in obj.children() if child.kind in _RUNNING_KINDS]
+    obj.ignore(leaving)
+    if queued:
+        return obj.waiting("Suspended", "waits to be admitted by its queue")
+    if any(child.kind != "Job" and child.word not in ("Succeeded", "Failed") for child in leaving):
+        return obj.waiting("Suspending", "is being suspended")
+    return replace(obj.ready("Suspended", "is suspended"), phase="suspended")
+
+
+_RUNNING_KINDS = ("Pod", "Job", "RayCluster", "RayJob", "PyTorchJob", "Deployment", "StatefulSet")

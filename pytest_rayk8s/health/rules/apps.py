@@ -1,0 +1,86 @@
+"""Deployments, ReplicaSets, StatefulSets and DaemonSets."""
+
+from __future__ import annotations
+
+from ...model import Verdict
+from ..registry import rule
+from ..replicas import count_pods, is_current, refused
+from ..subject import Subject
+
+_REVISION = "deployment.kubernetes.io/revision"
+
+
+def _not_observed(obj: Subject) -> Verdict | None:
+    if not obj.behind:
+        return None
+    if not obj.mapping("status"):
+        return obj.no_status()
+    return obj.waiting("NotObserved", "its controller has not seen the latest spec yet")
+
+
+@rule("apps", "Deployment")
+def deployment(obj: Subject) -> Verdict:
+    sets = obj.children("ReplicaSet")
+    if behind := _not_observed(obj):
+        # The edit may be the cure for whatever the present pods suffer from.
+        obj.ignore(sets if obj.number("status.observedGeneration") else ())
+        return behind
+    wanted = obj.number("spec.replicas", default=1)
+    revision = obj.text("metadata.annotations", _REVISION)
+    matching = [each for each in sets if each.text("metadata.annotations", _REVISION) == revision]
+    newest = max(matching, key=lambda each: each.created, default=None)
+    old = [each for each in sets if each is not newest]
+    obj.ignore(old if newest or revision else ())
+    progress, failure = obj.condition("Progressing"), obj.condition("ReplicaFailure")
+    if failure.true:
+        return refused(obj, failure.reason or "FailedCreate", failure.message, failure.since)
+    counts = f"{obj.number('status.availableReplicas')} of {wanted} pods are available"
+    if progress.false and progress.reason == "ProgressDeadlineExceeded" and not _pod_is_held(obj):
+        return obj.error(progress.reason, f"{progress.reason}: {progress.message}")
+    if newest is None or newest.number("spec.replicas", default=1) != wanted:
+        return obj.waiting("RollingOut", counts) if wanted or newest else obj.ready(message=counts)
+    if any(each.number("status.replicas") for each in old):
+        return obj.waiting("RollingOut", "pods of an earlier revision are still there")
+    if obj.number("status.availableReplicas") < wanted:
+        return obj.waiting("MinimumReplicasUnavailable", counts)
+    return obj.ready(message=counts)
+
+
+def _pod_is_held(obj: Subject) -> bool:
+    """A pod that cannot be scheduled misses the deadline too, but is blocked rather than broken."""
+    pods = (pod for each in obj.children("ReplicaSet") for pod in obj.children_of(each))
+    return any(is_current(pod) and pod.condition("PodScheduled").false for pod in pods)
+
+
+@rule("apps", "ReplicaSet")
+def replica_set(obj: Subject) -> Verdict:
+    return count_pods(obj, obj.children("Pod"), obj.number("spec.replicas", default=1))
+
+
+@rule("apps", "StatefulSet")
+def stateful_set(obj: Subject) -> Verdict:
+    pods, wanted = obj.children("Pod"), obj.number("spec.replicas", default=1)
+    counted = count_pods(obj, pods, wanted)
+    if behind := _not_observed(obj):
+        return behind
+    revision = obj.text("status.updateRevision")
+    if counted.state == "ready" and revision and obj.text("spec.updateStrategy.type") != "OnDelete":
+        due = wanted - obj.number("spec.updateStrategy.rollingUpdate.partition")
+        labels = [pod.label("controller-revision-hash") for pod in pods if is_current(pod)]
+        if (updated := sum(label in (revision, "") for label in labels)) < due:
+            return obj.waiting("RollingOut", f"{updated} of {due} pods are updated")
+    return counted
+
+
+@rule("apps", "DaemonSet")
+def daemon_set(obj: Subject) -> Verdict:
+    wanted = obj.number("status.desiredNumberScheduled")
+    counted = count_pods(obj, obj.children("Pod"), wanted)
+    if behind := _not_observed(obj):
+        return behind
+    if not obj.mapping("status"):
+        return obj.no_status()
+    updated = obj.number("status.updatedNumberScheduled")
+    if counted.state == "ready" and updated < wanted and obj.text("spec.updateStrategy.type") != "OnDelete":
+        return obj.waiting("RollingOut", f"{updated} of {wanted} pods are updated")
+    return counted

@@ -1,0 +1,60 @@
+"""What workloads stand on: claims, nodes, CRDs and APIServices."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...model import CRD, Verdict
+from ..registry import rule
+from ..subject import Subject
+
+
+@rule("", "PersistentVolumeClaim")
+def claim(obj: Subject) -> Verdict:
+    phase = obj.text("status.phase")
+    if phase == "Bound":
+        return obj.ready(phase)
+    if phase == "Lost":
+        return obj.error(phase, "the PersistentVolumeClaim has lost its volume")
+    if not phase:
+        return obj.no_status()
+    if events := obj.events():
+        last = events[-1]
+        message = f"the PersistentVolumeClaim is not bound: {last.message}"
+        if last.reason in ("ProvisioningFailed", "FailedBinding"):
+            return obj.blocked(last.reason, message)
+        unused = last.reason == "WaitForFirstConsumer"
+        return replace(obj.waiting(last.reason, message), phase="dormant" if unused else "")
+    return obj.waiting(phase, "the PersistentVolumeClaim is not bound yet")
+
+
+@rule("", "Node")
+def node(obj: Subject) -> Verdict:
+    # A node owns the mirrors of its static pods, which are not its health.
+    obj.ignore(obj.children())
+    ready = obj.condition("Ready")
+    if ready.true:
+        return obj.ready(ready.reason or "Ready")
+    if not ready.status:
+        return obj.no_status()
+    message = f"node {obj.name} is not ready: {ready.message}"
+    joining = obj.blocked(ready.reason or "NodeNotReady", message)
+    return obj.after(obj.created, 60, joining) if ready.false else joining
+
+
+@rule(*CRD)
+def definition(obj: Subject) -> Verdict:
+    if (names := obj.condition("NamesAccepted")).false and names.reason != "NotAccepted":
+        return obj.error(names.reason or "NamesNotAccepted", names.message)
+    established = obj.condition("Established")
+    return obj.ready("Established") if established.true else obj.waiting("Installing", established.message)
+
+
+@rule("apiregistration.k8s.io", "APIService")
+def api_service(obj: Subject) -> Verdict:
+    available = obj.condition("Available")
+    if available.true:
+        return obj.ready(available.reason or "Available")
+    if available.reason in ("ServiceNotFound", "ServicePortError"):
+        return obj.blocked(available.reason, available.message)
+    return obj.waiting(available.reason or "Unavailable", available.message) if available.status else obj.no_status()

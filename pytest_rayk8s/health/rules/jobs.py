@@ -1,0 +1,83 @@
+"""Batch Jobs and JobSets."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ... import fields
+from ...model import Phase, Verdict
+from ..registry import rule
+from ..replicas import count_pods, is_current, refusal, suspension
+from ..subject import Subject
+
+
+@rule("batch", "Job", finite=True)
+def job(obj: Subject) -> Verdict:
+    if obj.condition("Complete").true:
+        return obj.succeeded("Complete")
+    pods = obj.children("Pod")
+    for name in ("Failed", "FailureTarget"):
+        if (failure := obj.condition(name)).true:
+            reason = failure.reason or "Failed"
+            verdict = obj.failed(reason, f"{reason}: {failure.message}".removesuffix(": "))
+            if reason == "DeadlineExceeded":
+                obj.ignore(pod for pod in pods if not is_current(pod))
+                obj.exits_excused = "the deadline came first"
+                return replace(verdict, detail=verdict.message, phase=_phase(name))
+            return replace(verdict, phase=_phase(name))
+    if suspended := suspension(obj, obj.get("spec.suspend")):
+        obj.exits_excused = "it is suspended"
+        return suspended
+
+    failed = [pod for pod in pods if pod.text("status.phase") == "Failed" and not pod.terminating]
+    failures = max(obj.number("status.failed"), len(failed))
+    limit = obj.number("spec.backoffLimit", default=6)
+    counted_otherwise = obj.get("spec.podFailurePolicy") or obj.get("spec.backoffLimitPerIndex") is not None
+    if failures > limit and not counted_otherwise:
+        message = f"BackoffLimitExceeded: {failures} failed with a backoffLimit of {limit}"
+        return replace(obj.failed("BackoffLimitExceeded", message), phase="failing")
+    obj.excuse_pods(f"the Job retries (backoffLimit {limit})")
+
+    done = max(obj.number("status.succeeded"), sum(pod.word == "Succeeded" for pod in pods))
+    parallelism = obj.number("spec.parallelism", default=1)
+    completions = obj.number("spec.completions", default=-1)
+    running = sum(map(is_current, pods))
+    if completions >= 0:
+        wanted = max(0, min(parallelism, completions - done))
+    else:
+        wanted = running if done else parallelism
+    if not wanted or obj.condition("SuccessCriteriaMet").true:
+        obj.ignore(failed)
+        return obj.waiting("Finishing" if done else "NoPods", "is not complete yet")
+    counted = count_pods(obj, pods, wanted)
+    return replace(counted, reason="Running") if counted.state == "ready" else counted
+
+
+def _phase(condition: str) -> Phase:
+    return "failed" if condition == "Failed" else "failing"
+
+
+@rule("jobset.x-k8s.io", "JobSet", finite=True)
+def job_set(obj: Subject) -> Verdict:
+    if obj.condition("Completed").true:
+        return obj.succeeded("Completed")
+    if (failure := obj.condition("Failed")).true:
+        return obj.failed(failure.reason or "Failed", f"{failure.reason}: {failure.message}")
+    if suspended := suspension(obj, obj.get("spec.suspend")):
+        return suspended
+    restarts = obj.number("status.restarts")
+    attempt = ("", str(restarts))
+    jobs = [each for each in obj.children("Job") if each.label("jobset.sigs.k8s.io/restart-attempt") in attempt]
+    obj.ignore(each for each in obj.children("Job") if each not in jobs)
+    limit = obj.number("spec.failurePolicy.maxRestarts")
+    used = obj.number("status.restartsCountTowardsMax", default=restarts)
+    if used < limit or obj.items("spec.failurePolicy.rules"):
+        obj.excuse(jobs, f"the JobSet restarts ({used} of {limit} restarts used)")
+    wanted = sum(fields.number(each, "replicas", default=1) for each in obj.items("spec.replicatedJobs"))
+    message = f"{len(jobs)} of {wanted} Jobs exist"
+    if len(jobs) < wanted or not jobs:
+        newest = max((each.created for each in jobs), default=0.0)
+        return refusal(obj, newest, "JobCreationFailed") or obj.waiting("JobsMissing", message)
+    if all(each.condition("Complete").true for each in jobs):
+        return obj.waiting("Finishing", "is not complete yet")
+    return obj.ready("Running")

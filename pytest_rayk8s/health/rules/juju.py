@@ -1,0 +1,64 @@
+"""Juju's applications and units, as `integrations.juju` turns them into objects.
+
+`spec.status` holds the workload statuses that the wait accepts.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...model import POD, Verdict
+from ..registry import rule
+from ..subject import Subject
+
+GROUP = "status.juju.is"
+
+
+def _fault(obj: Subject, part: str, label: str) -> Verdict | None:
+    current, message = obj.text("status", part, "current"), obj.text("status", part, "message")
+    said = f"{label} is {current}: {message}".removesuffix(": ")
+    if current in ("error", "failed"):
+        return obj.error(current, said)
+    return obj.blocked(current, said) if current == "blocked" and not _accepts(obj, current) else None
+
+
+def _accepts(obj: Subject, current: str) -> bool:
+    wanted = obj.text("spec.status")
+    return current == wanted if wanted else current not in ("", "terminated")
+
+
+@rule(GROUP, "Application")
+def application(obj: Subject) -> Verdict:
+    if fault := _fault(obj, "workload", "the application"):
+        return fault
+    if problem := obj.text("status.error"):
+        return obj.waiting("StatusError", problem)
+    units, scale = len(obj.children("Unit")), obj.number("spec.scale")
+    if not units or (scale and units != scale):
+        return obj.waiting("UnitsMissing", f"has {units} of {scale or 'its'} units")
+    current = obj.text("status.workload.current")
+    # An application that sets no status of its own shows "unknown", whatever its units say.
+    if current not in ("", "unknown", "unset") and not _accepts(obj, current):
+        return obj.waiting(current, f"is {current}: {obj.text('status.workload.message')}")
+    return obj.ready(current)
+
+
+@rule(GROUP, "Unit")
+def unit(obj: Subject) -> Verdict:
+    pod_name = obj.text("spec.pod")
+    pod = obj.find(*POD, pod_name) if pod_name else None
+    obj.link(pod)
+    return replace(_unit(obj, pod is not None), units=1)
+
+
+def _unit(obj: Subject, has_pod: bool) -> Verdict:
+    faults = [_fault(obj, "agent", "its agent"), _fault(obj, "workload", "its workload")]
+    if fault := next(filter(None, faults), None):
+        return fault
+    if problem := obj.text("status.error"):
+        return obj.waiting("StatusError", problem)
+    agent, workload = obj.text("status.agent.current"), obj.text("status.workload.current")
+    if agent != "idle" or not _accepts(obj, workload):
+        message = f"is {workload or 'unknown'} and {agent or 'unknown'}: {obj.text('status.workload.message')}"
+        return obj.waiting(workload if agent == "idle" else agent or "unknown", message.removesuffix(": "))
+    return obj.ready(workload) if has_pod else obj.waiting("PodMissing", "its pod does not exist")

@@ -1,0 +1,75 @@
+"""Kueue's Workloads and queues."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from ... import fields
+from ...model import Verdict
+from ..entry import Condition
+from ..registry import rule
+from ..subject import Subject
+
+GROUP = "kueue.x-k8s.io"
+_NEEDS_A_CHANGE = re.compile(
+    r"maximum capacity|unavailable in ClusterQueue|untolerated taint|doesn't (exist|match)|is inactive"
+    r"|is stopped|not found|no flavor"
+)
+_MISCONFIGURED = ("Inadmissible", "Misconfigured", "NoMatchingFlavor", "ExceedsMaxQuota", "Suspended")
+
+
+@rule(GROUP, "Workload", finite=True)
+def workload(obj: Subject) -> Verdict:
+    if (finished := obj.condition("Finished")).true:
+        if finished.reason in ("Succeeded", "JobFinished"):
+            return obj.succeeded()
+        return obj.failed(finished.reason or "Finished", finished.message)
+    evicted = obj.condition("Evicted")
+    if obj.get("spec.active") is False:
+        why = (evicted.true and evicted.message) or obj.condition("DeactivationTarget").message
+        return obj.error((evicted.true and evicted.reason) or "Deactivated", why or "is deactivated")
+    for check in obj.items("status.admissionChecks"):
+        if check.get("state") == "Rejected":
+            message = f"{fields.text(check, 'name')}: {fields.text(check, 'message')}"
+            return obj.error("AdmissionCheckRejected", message)
+    reserved = obj.condition("QuotaReserved")
+    if reserved.false or (not reserved.true and obj.condition("Admitted").false):
+        return _pending(obj, reserved if reserved.false else obj.condition("Admitted"))
+    if evicted.true:
+        return obj.waiting(evicted.reason or "Evicted", evicted.message)
+    if obj.condition("Admitted").true:
+        return obj.ready("Admitted")
+    if reserved.true:
+        return replace(obj.waiting("AdmissionChecks", "waits for its admission checks"), phase="queued")
+    return obj.waiting("Pending", "has not been considered by its queue yet")
+
+
+def _pending(obj: Subject, condition: Condition) -> Verdict:
+    reason, message = condition.reason or "Pending", condition.message
+    # With several flavors, one that is merely full will do in the end.
+    merely_full = "insufficient unused quota" in message
+    if merely_full or not (reason in _MISCONFIGURED or _NEEDS_A_CHANGE.search(message)):
+        considered = reason != "PendingEvaluation"
+        return replace(obj.waiting(reason, message), phase="queued" if considered else "")
+    if "inactive" in message:
+        obj.link(obj.find(GROUP, "LocalQueue", obj.text("spec.queueName")))
+    in_a_queue = not re.search(r"Queue \S+ doesn't exist", message)
+    return replace(obj.blocked(reason, message), phase="queued" if in_a_queue else "")
+
+
+@rule(GROUP, "LocalQueue")
+def local_queue(obj: Subject) -> Verdict:
+    if obj.condition("Active").false:
+        obj.link(obj.find(GROUP, "ClusterQueue", obj.text("spec.clusterQueue"), ""))
+    return cluster_queue(obj)
+
+
+@rule(GROUP, "ClusterQueue")
+def cluster_queue(obj: Subject) -> Verdict:
+    active = obj.condition("Active")
+    if 0 < active.generation < obj.number("metadata.generation"):
+        return obj.waiting("NotObserved", "its status is about an earlier spec")
+    if active.true:
+        return obj.ready()
+    return obj.blocked(active.reason or "Inactive", active.message) if active.false else obj.no_status()

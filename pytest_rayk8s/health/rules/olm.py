@@ -1,0 +1,142 @@
+"""The Operator Lifecycle Manager, and Open Data Hub's DataScienceCluster."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from ... import fields
+from ...model import Verdict
+from ..registry import rule
+from ..replicas import refused
+from ..subject import Subject
+
+GROUP = "operators.coreos.com"
+CSV = "ClusterServiceVersion"
+_RETRIED = (
+    "InstallCheckFailed",
+    "InstallComponentFailed",
+    "ComponentUnhealthy",
+    "APIServiceResourceIssue",
+    "APIServiceInstallFailed",
+    "RequirementsNotMet",
+)
+# Resolution fails for a while as a catalog starts, and requirements are missing until their plan has run.
+_SETTLING = 60.0
+_FLAPPING = 600.0
+
+
+@rule(GROUP, CSV)
+def cluster_service_version(obj: Subject) -> Verdict:
+    phase, reason, message = (obj.text(f"status.{name}") for name in ("phase", "reason", "message"))
+    if reason == "Copied" or obj.label("olm.copiedFrom"):
+        original = obj.find(GROUP, CSV, obj.name, obj.label("olm.copiedFrom"))
+        obj.link(original)
+        return obj.ready("Copied") if phase == "Succeeded" else obj.waiting(phase or "Copied", message)
+    since = obj.moment("status.lastTransitionTime")
+    if phase == "Failed":
+        verdict = obj.error(reason or phase, f"{reason}: {message}")
+        return obj.after(since, _SETTLING, verdict) if reason in _RETRIED else verdict
+    if phase == "Pending" and reason == "RequirementsNotMet":
+        unmet = [each for each in obj.items("status.requirementStatus") if each.get("status") != "Present"]
+        names = ", ".join(f"{fields.text(each, 'kind')}/{fields.text(each, 'name')}" for each in unmet)
+        return obj.after(since, _SETTLING, obj.blocked(reason, f"{message}: {names}".removesuffix(": ")))
+    if flapping := _flapping(obj):
+        return flapping
+    if phase != "Succeeded":
+        return obj.waiting(reason or phase, message) if phase else obj.no_status()
+    present = {each.name for each in obj.children("Deployment")}
+    for deployment in obj.items("spec.install.spec.deployments"):
+        if (name := fields.text(deployment, "name")) not in present:
+            return obj.waiting("DeploymentMissing", f"its Deployment/{name} does not exist")
+    return obj.ready(reason or phase)
+
+
+def _flapping(obj: Subject) -> Verdict | None:
+    history = obj.items("status.conditions")
+    falls = [
+        fields.moment(after, "lastTransitionTime")
+        for before, after in pairwise(history)
+        if before.get("phase") == "Succeeded" and after.get("reason") == "ComponentUnhealthy"
+    ]
+    recent = [fall for fall in falls if fall and not obj.has_stood(fall, _FLAPPING)]
+    if len(recent) < 2:
+        return None
+    return obj.error("ComponentUnhealthy", f"fell back from Succeeded {len(recent)} times in 10 minutes")
+
+
+@rule(GROUP, "InstallPlan", finite=True)
+def install_plan(obj: Subject) -> Verdict:
+    phase, installed = obj.text("status.phase"), obj.condition("Installed")
+    if phase == "Complete":
+        return obj.succeeded(phase)
+    if phase == "Failed":
+        return obj.failed(installed.reason or phase, installed.message or obj.text("status.message"))
+    if phase == "RequiresApproval":
+        return obj.blocked(phase, "RequiresApproval: nobody has set spec.approved")
+    return obj.waiting(phase) if phase else obj.no_status()
+
+
+@rule(GROUP, "Subscription")
+def subscription(obj: Subject) -> Verdict:
+    current, installed = obj.text("status.currentCSV"), obj.text("status.installedCSV")
+    csv = obj.find(GROUP, CSV, current)
+    plan = obj.find(GROUP, "InstallPlan", obj.text("status.installPlanRef.name"))
+    obj.ignore(each for each in obj.children("InstallPlan") if each is not plan)
+    obj.link(csv)
+    obj.link(plan)
+    for name in ("InstallPlanFailed", "BundleUnpackFailed"):
+        if (failure := obj.condition(name)).true:
+            return obj.error(failure.reason or name, failure.message)
+    if csv and current == installed and not obj.condition("ResolutionFailed").true:
+        return obj.ready(obj.word or "Installed")
+    catalog = obj.find(GROUP, "CatalogSource", obj.text("spec.source"), obj.text("spec.sourceNamespace"))
+    obj.link(catalog)
+    if (failure := obj.condition("ResolutionFailed")).true:
+        since = failure.since or obj.moment("status.lastUpdated")
+        verdict = obj.error(failure.reason or failure.type, failure.message)
+        if "not satisfiable" in failure.message:
+            return obj.after(since, _SETTLING, verdict)
+        return obj.waiting(verdict.reason, verdict.message)
+    if (pending := obj.condition("InstallPlanPending")).true and pending.reason == "RequiresApproval":
+        return obj.blocked(pending.reason, "its InstallPlan RequiresApproval")
+    if not obj.mapping("status"):
+        return obj.no_status()
+    return obj.waiting(obj.word or "Resolving", f"{current or 'its operator'} is not installed yet")
+
+
+@rule(GROUP, "CatalogSource")
+def catalog_source(obj: Subject) -> Verdict:
+    state = obj.text("status.connectionState.lastObservedState")
+    if state == "READY":
+        # A pod that polls for a newer image comes and goes beside the one that serves.
+        obj.relax(obj.children("Pod"))
+        return obj.ready(state)
+    if reason := obj.text("status.reason"):
+        return refused(obj, reason, obj.text("status.message") or reason, obj.created)
+    return obj.waiting(state, f"the connection to its registry is {state}") if state else obj.no_status()
+
+
+@rule("datasciencecluster.opendatahub.io", "DataScienceCluster")
+def data_science_cluster(obj: Subject) -> Verdict:
+    phase = obj.text("status.phase")
+    unready = []
+    for raw in obj.items("status.conditions"):
+        name, reason, message = (fields.text(raw, key) for key in ("type", "reason", "message"))
+        if reason in ("AdminAckRequired", "KueueStateManagedNotSupported"):
+            return obj.error(reason, message)
+        component = name.endswith("Ready") and name not in ("Ready", "ComponentsReady")
+        disabled = reason == "Removed" or raw.get("severity") == "Info" or "is disabled" in message
+        if component and str(raw.get("status")) != "True" and not disabled:
+            unready.append((reason or "NotReady", f"{name}: {message or reason}"))
+    summary = "; ".join(message for _, message in unready)
+    # Up to v2.21 the phase is Ready even when components have failed.
+    for condition in obj.conditions():
+        if condition.reason == "ReconcileCompletedWithComponentErrors":
+            return obj.error(condition.reason, summary or condition.message)
+    if unready:
+        return obj.waiting(unready[0][0], summary)
+    if obj.get("status.observedGeneration") is not None and obj.behind:
+        return obj.waiting("NotObserved", "its status is about an earlier spec")
+    if phase == "Ready" and not obj.condition("Ready").false:
+        return obj.ready()
+    return obj.waiting(phase, obj.condition("Ready").message) if phase else obj.no_status()

@@ -1,0 +1,152 @@
+"""AppWrappers: MCAD's v1beta1 and the unrelated v1beta2. In both, Running only means "created"."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ... import fields
+from ...fields import Object
+from ...model import NODE, Verdict, kind_of
+from ..entry import Condition, Entry
+from ..registry import rule, rule_for
+from ..replicas import refused, suspension
+from ..scheduling import fits
+from ..subject import Subject
+
+_SETTING = "workload.codeflare.dev.appwrapper/"
+_FINITE = ("Job", "RayJob", "PyTorchJob", "JobSet", "TrainJob", "Pod")
+# The controller notices the failure of these kinds only, and so spends a retry on no other.
+_RETRIED = ("Job", "PyTorchJob", "Pod", "JobSet")
+
+
+@rule("mcad.ibm.com", "AppWrapper")
+@rule("workload.codeflare.dev", "AppWrapper")
+def app_wrapper(obj: Subject) -> Verdict:
+    old = obj.text("apiVersion").endswith("v1beta1")
+    templates = wrapped_templates(obj.object)
+    verdict = _mcad(obj, templates) if old else _v1beta2(obj, templates)
+    return replace(verdict, finite=any(fields.text(each, "kind") in _FINITE for each in templates))
+
+
+def wrapped_templates(wrapper: Object) -> list[Object]:
+    """The objects inside an AppWrapper of either API."""
+    components = [fields.mapping(each, "template") for each in fields.items(wrapper, "spec.components")]
+    generic = fields.items(wrapper, "spec.resources.GenericItems")
+    return components + [fields.mapping(each, "generictemplate") for each in generic]
+
+
+def _running(obj: Subject, templates: list[Object]) -> Verdict:
+    present = {(child.kind, child.name) for child in obj.children()}
+    kinds = {kind for kind, _ in present}
+    for template in templates:
+        kind, name = kind_of(template), fields.text(template, "metadata.name")
+        if rule_for(kind) and ((kind.name, name) not in present if name else kind.name not in kinds):
+            return obj.waiting("ComponentMissing", f"its {kind.name}/{name} does not exist")
+    if not templates:
+        return obj.waiting("NoComponents", "wraps nothing")
+    jobs = [child for child in obj.children() if child.kind in _FINITE]
+    endless = any(child.kind not in (*_FINITE, "Workload") and rule_for(child.key.kind) for child in obj.children())
+    if jobs and not endless and all(map(_has_succeeded, jobs)):
+        # Neither controller notices the success of every kind, and one runs a finished RayJob again.
+        if any(job.kind == "RayJob" for job in jobs) or not _will_say_so(obj):
+            return obj.succeeded()
+        return obj.waiting("Finishing", "its components have succeeded")
+    return obj.ready("Running")
+
+
+def _has_succeeded(job: Entry) -> bool:
+    if job.kind == "RayJob":
+        return job.word == "Complete" and job.text("status.jobStatus") == "SUCCEEDED"
+    return job.word in ("Complete", "Completed", "Succeeded")
+
+
+def _will_say_so(obj: Subject) -> bool:
+    generic = obj.items("spec.resources.GenericItems")
+    return not generic or any(each.get("completionstatus") for each in generic)
+
+
+def _v1beta2(obj: Subject, templates: list[Object]) -> Verdict:
+    phase, unhealthy = obj.text("status.phase"), obj.condition("Unhealthy")
+    why = f"{unhealthy.reason}: {unhealthy.message}".removesuffix(": ") if unhealthy.true else phase
+    if phase == "Succeeded":
+        return obj.succeeded()
+    if phase == "Failed":
+        return obj.failed((unhealthy.true and unhealthy.reason) or phase, why)
+    if suspended := suspension(obj, obj.get("spec.suspend")):
+        return suspended
+    parts = [child for child in obj.children() if child.kind != "Workload"]
+    if phase in ("Resetting", "Suspending", "Suspended"):
+        obj.ignore(parts)
+        obj.exits_excused = "it starts again"
+        return obj.waiting(phase, why if phase == "Resetting" else "is about to start")
+    setting = obj.text("metadata.annotations", _SETTING + "retryLimit")
+    limit, used = int(setting) if setting.isdecimal() else 3, obj.number("status.resettingCount")
+    if used < limit:
+        retry = f"the AppWrapper retries ({used} of {limit} retries used)"
+        obj.excuse((each for each in parts if each.kind in _RETRIED and _fails_for_good(each)), retry)
+    if phase == "Running":
+        return _running(obj, templates)
+    return obj.waiting(phase, "is creating its components") if phase else obj.no_status()
+
+
+def _fails_for_good(part: Entry) -> bool:
+    return part.kind != "Pod" or part.word == "Failed"
+
+
+def _mcad(obj: Subject, templates: list[Object]) -> Verdict:
+    state = obj.text("status.state")
+    # These conditions are a history: all stay True, and only their times give the order.
+    history = sorted(obj.conditions(), key=lambda each: each.since)
+    last = next((each for each in reversed(history) if each.type in _MILESTONES), Condition())
+    failure = next((each for each in reversed(history) if each.type in ("Failed", "Dispatched")), Condition())
+    if state == "Deleted":
+        return obj.failed(state, last.message or "was requeued too often, and has been given up")
+    if state == "Completed":
+        return _completed(obj)
+    if state == "Failed" or (failure.type == "Failed" and state not in _RUNNING):
+        reason = failure.reason.rstrip(".") if failure.type == "Failed" else state
+        verdict = refused(obj, reason, failure.message or state, failure.since)
+        # MCAD tries again for ever, so there is no later word to wait for.
+        return verdict if verdict.state == "blocked" else obj.error(reason, verdict.message)
+    if state in _RUNNING:
+        return _running(obj, templates)
+    obj.ignore(obj.children())
+    if last.type == "Backoff" and last.reason != "PreemptionTriggered":
+        make = obj.waiting if _behind_others(obj) else obj.blocked
+        return replace(make(last.reason.rstrip(".") or last.type, last.message), phase="queued")
+    stage = obj.text("status.queuejobstate") or state
+    return obj.waiting(stage, last.message or f"is at {stage} in MCAD's queue") if stage else obj.no_status()
+
+
+_RUNNING = ("Running", "RunningHoldCompletion")
+_MILESTONES = ("Backoff", "Dispatched", "Failed", "PreemptCandidate", "Preempted")
+
+
+def _completed(obj: Subject) -> Verdict:
+    """MCAD says Completed when a child has a condition of the named type, even if that is Failed."""
+    jobs = [child for child in obj.children() if child.kind in _FINITE]
+    if any(job.word == "Failed" or job.condition("FailureTarget").true for job in jobs):
+        return obj.failed("Failed", "says Completed, but what it ran has failed")
+    if not jobs and obj.number("status.failed") and not obj.number("status.Succeeded"):
+        return obj.failed("Failed", "says Completed, but all of its pods failed")
+    if all(map(_has_succeeded, jobs)):
+        return obj.succeeded("Completed")
+    return obj.waiting("Finishing", "says Completed before its components do")
+
+
+def _behind_others(obj: Subject) -> bool:
+    """Whether the wrapper would fit once the running ones are gone."""
+    if not any(each.word in _RUNNING for each in obj.every(obj.key.kind)):
+        return False
+    generic = obj.items("spec.resources.GenericItems")
+    pods = [each for item in generic for each in fields.items(item, "custompodresources")]
+    room: dict[str, float] = {}
+    for node in obj.every(NODE):
+        for name, amount in node.mapping("status.allocatable").items():
+            room[name] = room.get(name, 0) + (fields.quantity(amount) or 0)
+    wanted: list[object] = [
+        {"requests": {name: (fields.quantity(amount) or 0) * fields.number(each, "replicas", default=1)}}
+        for each in pods
+        for name, amount in fields.mapping(each, "requests").items()
+    ]
+    return bool(room) and fits(wanted, room)

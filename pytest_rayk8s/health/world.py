@@ -1,0 +1,241 @@
+"""The objects that are known, indexed for the rules, and the facts that they no longer show."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .. import fields
+from ..fields import Object
+from ..model import EVENT, POD, RAY_CLUSTER, Key, Kind
+from .entry import Entry, Event
+from .exits import Exit, exits_shown, group_of
+
+EVENT_KINDS = (EVENT, Kind("events.k8s.io", "Event"))
+OPERATORS = "operators"
+
+
+class Operator(NamedTuple):
+    """A controller that waits depend on: a Deployment, or a local process if `deployment` is None."""
+
+    name: str
+    kinds: tuple[Kind, ...]
+    deployment: Key | None = None
+    #: How the local process ended, if it did.
+    down: str = ""
+    log: str = ""
+
+
+class OperatorLine(NamedTuple):
+    operator: str
+    text: str
+
+
+@dataclass
+class Memory:
+    """What is remembered of one object."""
+
+    #: By pod uid and container: a pod's own exits, or those of an owner's present and past pods.
+    exits: dict[tuple[str, str], Exit] = field(default_factory=dict)
+    #: The latest exit at any depth below, which explains an owner that removed its failed children.
+    last_exit_below: Exit | None = None
+    #: When we saw its spec change, and when the test last wrote to it.
+    changed_at: float = 0.0
+    written_at: float = 0.0
+    #: For a Ray pod: its group's template at the time when that template was replaced.
+    made_from: object = None
+    operator_lines: list[OperatorLine] = field(default_factory=list)
+
+
+_NOTHING = Memory()
+
+
+class World:
+    """Every change adds to `touched` the uids, keys and kinds whose readers must look again."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.by_key: dict[Key, Entry] = {}
+        self.by_kind: dict[Kind, dict[str, Entry]] = defaultdict(dict)
+        self.by_namespace: dict[str, dict[str, Entry]] = defaultdict(dict)
+        #: Deleted objects, of which only the identity and owners are kept.
+        self.departed: dict[str, Entry] = {}
+        self.operators: dict[str, Operator] = {}
+        self.unreadable: set[Kind] = set()
+        self.touched: set[Hashable] = set()
+        self.new_exits: list[Exit] = []
+        self._children: dict[str, dict[str, Entry]] = defaultdict(dict)
+        self._events: dict[str, dict[str, Event]] = defaultdict(dict)
+        self._memory: dict[str, Memory] = defaultdict(Memory)
+
+    def known(self, uid: str) -> Entry | None:
+        """An object that exists, or once did."""
+        return self.entries.get(uid) or self.departed.get(uid)
+
+    def children(self, uid: str) -> list[Entry]:
+        return list(self._children[uid].values()) if uid in self._children else []
+
+    def events(self, uid: str) -> list[Event]:
+        found = self._events[uid].values() if uid in self._events else ()
+        return sorted(found, key=lambda event: event.last)
+
+    def memory(self, uid: str) -> Memory:
+        return self._memory.get(uid, _NOTHING)
+
+    def remember(self, uid: str) -> Memory:
+        self.touched.add(uid)
+        return self._memory[uid]
+
+    def lineage(self, uid: str) -> Iterator[str]:
+        """The uid and those of all its owners, at any height."""
+        seen, pending = set(), [uid]
+        while pending:
+            if (current := pending.pop()) not in seen:
+                seen.add(current)
+                yield current
+                entry = self.known(current)
+                pending.extend(entry.owners if entry else ())
+
+    def tree(self, uid: str) -> Iterator[Entry]:
+        """The object and everything that it owns, at any depth."""
+        seen, pending = set(), [self.entries[uid]] if uid in self.entries else []
+        while pending:
+            if (entry := pending.pop()).uid not in seen:
+                seen.add(entry.uid)
+                yield entry
+                pending.extend(self.children(entry.uid))
+
+    def is_root(self, entry: Entry) -> bool:
+        """Nothing in its namespace answers for it. In a ring of owners, every member is a root."""
+        if any(uid in self.departed for uid in entry.owners):
+            return False
+        owners = [uid for uid in entry.owners if uid in self.entries and self.entries[uid].namespace]
+        return all(entry.uid in self.lineage(owner) for owner in owners)
+
+    def put(self, obj: Object, now: float) -> Entry:
+        entry = Entry(obj, now)
+        old = self.entries.get(entry.uid)
+        if old:
+            entry.first_seen = old.first_seen
+            if old.owners != entry.owners or old.key != entry.key:
+                self._unlink(old)
+        self.departed.pop(entry.uid, None)
+        self.entries[entry.uid] = self.by_kind[entry.key.kind][entry.uid] = entry
+        self.by_namespace[entry.namespace][entry.uid] = entry
+        if entry.key.kind in EVENT_KINDS:
+            self._put_event(entry)
+            return entry
+        self.by_key[entry.key] = entry
+        for owner in entry.owners:
+            self._children[owner][entry.uid] = entry
+            if not old and self.memory(owner).operator_lines:
+                self._memory[owner].operator_lines.clear()
+        self.touched.update((entry.uid, entry.key, entry.key.kind, *entry.owners))
+        if not old:
+            self.touched.update(child.uid for child in self.children(entry.uid))
+        if entry.key.kind == POD:
+            self.note_exits(entry)
+        elif old and old.get("metadata.generation") != entry.get("metadata.generation"):
+            self._note_new_spec(old, entry)
+        return entry
+
+    def remove(self, obj: Object, now: float) -> None:
+        last = Entry(obj, now)
+        entry = self.entries.pop(last.uid, None) or Entry(obj, now)
+        self._unlink(entry)
+        self.departed[entry.uid] = last
+        last.object = {}
+        if entry.key.kind in EVENT_KINDS:
+            about = Event.of(entry).about
+            self._events[about].pop(entry.uid, None)
+            self.touched.add(about)
+        else:
+            self.touched.update(child.uid for child in self.children(entry.uid))
+
+    def drop_namespace(self, namespace: str) -> list[str]:
+        """Forget a namespace altogether, and give the uids that were in it."""
+        uids = [uid for uid, entry in self.departed.items() if entry.namespace == namespace]
+        for entry in list(self.by_namespace[namespace].values()):
+            self._unlink(self.entries.pop(entry.uid))
+            uids.append(entry.uid)
+        del self.by_namespace[namespace]
+        for uid in uids:
+            for index in (self.departed, self._children, self._events, self._memory):
+                index.pop(uid, None)
+        return uids
+
+    def forgive(self, exit: Exit) -> None:
+        exit.forgiven = exit.count
+        self.touched.add(exit.pod.uid)
+        self.touched.update(self.lineage(exit.pod.uid))
+
+    def note_exits(self, pod: Entry) -> None:
+        for exit in exits_shown(pod):
+            slot = (pod.uid, exit.container)
+            known = self.memory(pod.uid).exits.get(slot)
+            if known and known.count >= exit.count:
+                continue
+            exit.forgiven = known.forgiven if known else 0
+            exit.liveness = any(_is_liveness_kill(event, exit) for event in self.events(pod.uid))
+            for uid in (pod.uid, *pod.owners):
+                self.remember(uid).exits[slot] = exit
+            for uid in self.lineage(pod.uid):
+                self.remember(uid).last_exit_below = exit
+            self.new_exits.append(exit)
+
+    def _put_event(self, entry: Entry) -> None:
+        event = Event.of(entry)
+        self._events[event.about][entry.uid] = event
+        self.touched.add(event.about)
+        for exit in self.memory(event.about).exits.values():
+            exit.liveness = exit.liveness or _is_liveness_kill(event, exit)
+
+    def _note_new_spec(self, old: Entry, new: Entry) -> None:
+        memory = self.remember(new.uid)
+        memory.changed_at = new.seen
+        memory.operator_lines.clear()
+        before, after = templates(old), templates(new)
+        for exit in memory.exits.values():
+            # A crash of a pod that is gone says nothing about the template that replaces it.
+            group = exit.group if exit.group in before else ""
+            if before.get(group) != after.get(group) and exit.pod.uid not in self.entries:
+                self.forgive(exit)
+        # Kueue edits the templates as it resumes a cluster, and the new pods may be seen first.
+        if new.key.kind == RAY_CLUSTER and old.get("spec.suspend") is not True:
+            for pod in self.children(new.uid):
+                group = ray_group(pod)
+                if before.get(group) != after.get(group) and self.memory(pod.uid).made_from is None:
+                    self.remember(pod.uid).made_from = before.get(group)
+
+    def _unlink(self, entry: Entry) -> None:
+        self.by_kind[entry.key.kind].pop(entry.uid, None)
+        self.by_namespace[entry.namespace].pop(entry.uid, None)
+        if entry.key in self.by_key and self.by_key[entry.key].uid == entry.uid:
+            del self.by_key[entry.key]
+        for owner in entry.owners:
+            self._children[owner].pop(entry.uid, None)
+        self.touched.update((entry.uid, entry.key, entry.key.kind, *entry.owners))
+
+
+def ray_group(pod: Entry) -> str:
+    """A Ray pod's worker group; the empty string for the head."""
+    return "" if pod.label("ray.io/node-type") == "head" else group_of(pod)
+
+
+def templates(owner: Entry) -> dict[str, object]:
+    """An owner's pod templates by worker group. The head's, or the only one, is under the empty string."""
+    found = {"": owner.get("spec.headGroupSpec") or owner.get("spec.template")}
+    for group in owner.items("spec.workerGroupSpecs"):
+        found[fields.text(group, "groupName")] = group
+    if owner.key.kind == RAY_CLUSTER:
+        found = {
+            name: [fields.dig(group, "template"), fields.dig(group, "rayStartParams")]
+            for name, group in found.items()
+        }
+    return {name: fields.canonical(template) for name, template in found.items()}
+
+
+def _is_liveness_kill(event: Event, exit: Exit) -> bool:
+    return event.reason == "Killing" and f"{exit.container} failed liveness" in event.message
