@@ -1,0 +1,1 @@
+"""Reading manifests, snapshots and timelines as people save them."""

@@ -1,0 +1,95 @@
+"""From whatever a user hands over to a list of Kubernetes objects."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Union
+
+from .. import fields
+from ..errors import BadInput
+from ..fields import Object
+from .decoding import read_file, tidy
+from .syntax import kubectl_advice, parse
+
+Manifest = Union[Mapping[str, Any], str, "os.PathLike[str]"]
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+
+
+def load(source: Manifest | Iterable[Manifest]) -> list[Object]:
+    """The objects in a dict, a file, a folder, YAML or JSON text, or a list of any of these."""
+    if isinstance(source, Mapping):
+        return list(_unpack(copy.deepcopy(dict(source)), "the dict"))
+    if isinstance(source, str) and _is_text(source):
+        return from_text(tidy(source), "the text")
+    if isinstance(source, (str, os.PathLike)):
+        return from_path(Path(source))
+    if isinstance(source, Iterable) and not isinstance(source, (bytes, bytearray)):
+        return [obj for each in source for obj in load(each)]
+    raise BadInput(f"expected a dict, a path, or YAML or JSON text, not {type(source).__name__}")
+
+
+def _is_text(source: str) -> bool:
+    return "\n" in source or not source or source.lstrip("\ufeff ").startswith(("{", "apiVersion:", "kind:"))
+
+
+def from_path(path: Path) -> list[Object]:
+    if not path.is_dir():
+        return from_text(read_file(path), str(path))
+    files = sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in _SUFFIXES
+        and file.is_file()
+        and file.stem != "kustomization"
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+    if not files:
+        raise BadInput(f"{path}: this folder holds no YAML or JSON files")
+    return [obj for file in files for obj in from_path(file)]
+
+
+def from_text(text: str, name: str) -> list[Object]:
+    values = parse(text, name)
+    if advice := kubectl_advice(text):
+        raise BadInput(f"{name}:1: {advice}")
+    return [obj for value, line in values for obj in _unpack(value, f"{name}:{line}")]
+
+
+def _unpack(value: Any, where: str, defaults: Object | None = None) -> Iterator[Object]:
+    if value is None:
+        return
+    if isinstance(value, list):
+        for index, item in enumerate(value, start=1):
+            yield from _unpack(item, f"{where}: item {index}", defaults)
+        return
+    if not isinstance(value, dict):
+        raise BadInput(f"{where}: expected a Kubernetes object, but found {_describe(value)}")
+    kind = fields.text(value, "kind")
+    if kind.endswith("List") and "items" in value:
+        # The API server's own lists name the kind once, not in each item.
+        typed = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
+        yield from _unpack(value["items"], where, typed if kind != "List" else None)
+        return
+    yield _checked(defaults | value if defaults else value, where)
+
+
+def _checked(obj: Object, where: str) -> Object:
+    if "time" in obj and "type" in obj and "kind" not in obj:
+        raise BadInput(f"{where}: this is a timeline, not a snapshot; use `rayk8s replay`")
+    for path in ("apiVersion", "kind"):
+        if not fields.text(obj, path):
+            raise BadInput(f"{where}: this is not a Kubernetes object: it has no {path}")
+    name = fields.text(obj, "metadata.name") or fields.text(obj, "metadata.generateName")
+    if not name:
+        raise BadInput(f"{where}: this {obj['kind']} has no metadata.name")
+    if "{{" in name:
+        raise BadInput(f"{where}: this is a template; render it first, with `helm template` for a chart")
+    return obj
+
+
+def _describe(value: object) -> str:
+    # The text itself is not shown: a file given by mistake may hold a secret.
+    return "plain text" if isinstance(value, str) else f"a bare {type(value).__name__}"
