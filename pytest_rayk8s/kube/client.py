@@ -1,0 +1,143 @@
+"""Reading and writing objects as plain dicts."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from .. import fields
+from ..errors import BadInput, Rejected
+from ..fields import Object
+from ..model import POD, Key, Kind, kind_of, names_kind
+from .connection import Connection
+from .discovery import Api, discover
+from .transport import DEFAULT_TIMEOUT, Transport
+
+FIELD_MANAGER = "pytest-rayk8s"
+METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+_PATCH_TYPES = {dict: "application/merge-patch+json", list: "application/json-patch+json"}
+
+
+class NotServed(Rejected):
+    """The server has no such kind, or not in that version."""
+
+
+class Client:
+    def __init__(self, connection: Connection, impersonate: str = "") -> None:
+        self.transport = Transport(connection, impersonate)
+        self._apis: dict[Kind, Api] = {}
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def acting_as(self, user: str) -> Client:
+        client = Client(self.transport.connection, user)
+        client._apis = self._apis
+        return client
+
+    def call(self, method: str, path: str, **options: Any) -> Object:
+        answer: Object = json.loads(self.transport.request(method, path, **options))
+        return answer
+
+    def apis(self, *, fresh: bool = False, timeout: float = DEFAULT_TIMEOUT) -> dict[Kind, Api]:
+        if fresh or not self._apis:
+            self._apis = discover(self.transport, timeout)
+        return self._apis
+
+    def api(self, kind: Kind, version: str = "", timeout: float = DEFAULT_TIMEOUT) -> Api:
+        for fresh in (False, True):
+            api = self.apis(fresh=fresh, timeout=timeout).get(kind)
+            if api and (not version or version in api.versions):
+                return api.at(version) if version else api
+        wanted = "/".join(filter(None, (kind.group, version)))
+        others = f"; it serves {', '.join(api.versions)}" if api else ""
+        raise NotServed(f"this cluster does not serve {kind.name} in {wanted or 'v1'}{others}", 404, "NotServed")
+
+    def api_of(self, obj: Object) -> Api:
+        return self.api(kind_of(obj), fields.text(obj, "apiVersion").rpartition("/")[2])
+
+    def api_named(self, name: str) -> Api:
+        """By kind, plural or short name in any letter case, with or without `.group`."""
+        for fresh in (False, True):
+            apis = self.apis(fresh=fresh).values()
+            found = [
+                api for api in apis if names_kind(name, api.kind) or name.lower() in (api.plural, *api.short_names)
+            ]
+            if len(found) == 1 or (found and not found[0].kind.group):
+                return found[0]
+            if found:
+                choices = " or ".join(f"{api.kind.name}.{api.kind.group}" for api in found)
+                raise BadInput(f"{name!r} names several kinds; say {choices}")
+        raise NotServed(f"this cluster serves no kind called {name!r}", 404, "NotServed")
+
+    def path(self, key: Key, subresource: str = "", version: str = "") -> str:
+        return self.api(key.kind, version).path(key.namespace, key.name, subresource)
+
+    def get(self, key: Key, version: str = "", timeout: float = DEFAULT_TIMEOUT) -> Object:
+        return self.call("GET", self.path(key, version=version), timeout=timeout)
+
+    def find(self, key: Key, version: str = "", timeout: float = DEFAULT_TIMEOUT) -> Object | None:
+        try:
+            return self.get(key, version, timeout)
+        except Rejected as refusal:
+            if refusal.status != 404:
+                raise
+            return None
+
+    def list_all(
+        self, api: Api, namespace: str | None = None, *, metadata_only: bool = False, **options: Any
+    ) -> tuple[list[Object], str]:
+        """The objects, and the resourceVersion from which to watch them."""
+        headers = {"Accept": METADATA_ONLY.format("List")} if metadata_only else {}
+        listing = self.call("GET", api.path(namespace), headers=headers, **options)
+        objects = fields.items(listing, "items")
+        for obj in objects:
+            obj.update(apiVersion=api.api_version, kind=api.kind.name)
+        return objects, fields.text(listing, "metadata.resourceVersion")
+
+    def create(self, obj: Object, *, dry_run: bool = False, **options: Any) -> Object:
+        path = self.api_of(obj).path(fields.text(obj, "metadata.namespace"))
+        query = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None}
+        return self.call("POST", path, body=obj, query=query, **options)
+
+    def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False, **options: Any) -> Object:
+        """Server-side apply. Unknown fields are refused rather than dropped."""
+        key = Key.of(obj)
+        query = {"fieldManager": FIELD_MANAGER, "force": str(force).lower(), "fieldValidation": "Strict"}
+        return self.call(
+            "PATCH",
+            self.api_of(obj).path(key.namespace, key.name),
+            body=obj,
+            query=query | {"dryRun": "All" if dry_run else None},
+            headers={"Content-Type": "application/apply-patch+yaml"},
+            **options,
+        )
+
+    def patch(self, key: Key, patch: Any, subresource: str = "", version: str = "", **options: Any) -> Object:
+        """A dict is a merge patch, and a list a JSON patch."""
+        return self.call(
+            "PATCH",
+            self.path(key, subresource, version),
+            body=patch,
+            query={"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"},
+            headers={"Content-Type": _PATCH_TYPES[list if isinstance(patch, list) else dict]},
+            **options,
+        )
+
+    def delete(self, key: Key, *, uid: str = "", grace: int | None = None, **options: Any) -> None:
+        """Begin a deletion. An object that is gone, or has been replaced since `uid`, is no error."""
+        body = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
+        try:
+            preconditions = {"preconditions": {"uid": uid}} if uid else {}
+            self.transport.request("DELETE", self.path(key), body=body | preconditions, **options)
+        except Rejected as refusal:
+            if refusal.status != 404 and not (uid and refusal.status == 409):
+                raise
+
+    def logs(
+        self, pod: Key, container: str = "", *, previous: bool = False, tail: int | None = None, timeout: float = 30
+    ) -> str:
+        query = {"container": container or None, "previous": "true" if previous else None, "tailLines": tail}
+        path = self.api(POD).path(pod.namespace, pod.name, "log")
+        data = self.transport.request("GET", path, query=query, timeout=timeout, retry=False)
+        return data.decode(errors="replace")

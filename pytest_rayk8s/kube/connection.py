@@ -1,0 +1,137 @@
+"""Where an API server is and how to prove who we are. Nothing is taken from the surroundings."""
+
+from __future__ import annotations
+
+import ipaddress
+import ssl
+import threading
+import urllib.request
+from collections.abc import Callable
+from concurrent.futures import Future
+from concurrent.futures import TimeoutError as FutureTimeout
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from ..errors import SetupError
+
+_CREDENTIAL_TIMEOUT = 60.0
+T = TypeVar("T")
+
+
+class Connection:
+    """A server that we started, reached with a client certificate."""
+
+    def __init__(self, server: str, tls: ssl.SSLContext, kubeconfig: Path, context: str | None = None) -> None:
+        self.server = server.rstrip("/")
+        self.tls = tls
+        self.kubeconfig = kubeconfig
+        self.context = context
+        self.proxy: str | None = None
+        self.server_name: str | None = None
+
+    @classmethod
+    def in_folder(cls, server: str, folder: Path) -> Connection:
+        """From `ca.crt`, `admin.crt`, `admin.key` and `kubeconfig`, without the cost of `kubernetes`."""
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.load_verify_locations(folder / "ca.crt")
+        tls.load_cert_chain(folder / "admin.crt", folder / "admin.key")
+        return cls(server, tls, folder / "kubeconfig")
+
+    def authorization(self, timeout: float) -> str:
+        return ""
+
+    def renew(self, timeout: float) -> bool:
+        """Fetch new credentials after a 401, and say whether they differ."""
+        return False
+
+    def api_client(self, impersonate: str = "") -> Any:
+        """A `kubernetes.client.ApiClient` of its own. The library's process-wide default is left alone."""
+        import kubernetes
+
+        client = kubernetes.client.ApiClient(_load(self.kubeconfig, self.context))
+        if impersonate:
+            client.set_default_header("Impersonate-User", impersonate)
+        return client
+
+
+class KubeconfigConnection(Connection):
+    """Someone's server, with whatever credentials their kubeconfig holds."""
+
+    def __init__(self, kubeconfig: Path, context: str | None = None) -> None:
+        self._configuration = found = _within(_CREDENTIAL_TIMEOUT, lambda: _load(kubeconfig, context))
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        try:
+            if not found.verify_ssl:
+                tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+            elif found.ssl_ca_cert:
+                tls.load_verify_locations(found.ssl_ca_cert)
+            else:
+                tls.load_default_certs()
+            if found.cert_file:
+                tls.load_cert_chain(found.cert_file, found.key_file)
+        except OSError as error:
+            raise SetupError(f"the certificates in {kubeconfig} cannot be used: {error}") from None
+        super().__init__(found.host, tls, kubeconfig, context)
+        self.proxy = found.proxy
+        self.server_name = getattr(found, "tls_server_name", None)
+
+    def authorization(self, timeout: float) -> str:
+        configuration = self._configuration
+        if configuration.refresh_api_key_hook:
+            _within(timeout, lambda: configuration.refresh_api_key_hook(configuration))
+        return _token(configuration)
+
+    def renew(self, timeout: float) -> bool:
+        old = _token(self._configuration)
+        self._configuration = _within(timeout, lambda: _load(self.kubeconfig, self.context))
+        return _token(self._configuration) != old
+
+
+def _token(configuration: Any) -> str:
+    return str(configuration.api_key.get("BearerToken") or configuration.api_key.get("authorization") or "")
+
+
+def _load(kubeconfig: Path, context: str | None) -> Any:
+    import kubernetes
+
+    if not kubeconfig.is_file():
+        raise SetupError(f"the kubeconfig {kubeconfig} does not exist")
+    configuration = type.__call__(kubernetes.client.Configuration)
+    configuration.proxy = None
+    try:
+        kubernetes.config.load_kube_config(str(kubeconfig), context, configuration, persist_config=False)
+    except Exception as error:
+        # A parser's message quotes the line, which may hold a credential.
+        known = isinstance(error, kubernetes.config.ConfigException)
+        cause = str(error) if known else f"it is not a valid kubeconfig ({type(error).__name__})"
+        raise SetupError(f"the kubeconfig {kubeconfig} cannot be used: {cause}") from None
+    address = urlsplit(configuration.host)
+    if not configuration.proxy and not is_loopback(address.hostname or ""):
+        bypassed = urllib.request.proxy_bypass(address.hostname or "")
+        configuration.proxy = None if bypassed else urllib.request.getproxies().get(address.scheme)
+    return configuration
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _within(timeout: float, action: Callable[[], T]) -> T:
+    """The library runs a kubeconfig's credential program with no time-out."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(action())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, name="rayk8s-credentials", daemon=True).start()
+    try:
+        return result.result(timeout)
+    except FutureTimeout:
+        raise SetupError(f"the kubeconfig's credential program gave no answer in {timeout:.0f}s") from None
