@@ -1,0 +1,1 @@
+"""Telling people what happened: messages, evidence and the page that shows it."""

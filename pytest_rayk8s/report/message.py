@@ -1,0 +1,91 @@
+"""The text of a verdict: the chain from target to culprit, the other causes, the log and a hint."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from ..health.digest import key_lines, plain
+from ..model import Verdict
+from ..waiting.machine import Outcome
+from ..waiting.spec import WaitSpec
+from ..waiting.tracker import Tracker
+from .hints import hint_for
+
+_MOST_CAUSES = 12
+_MOST_TRACEBACK_LINES = 30
+_VERBS = {"error": "failed", "blocked": "is blocked", "waiting": "is still waiting", "ready": "is ready"}
+
+
+def log_of(verdict: Verdict, tracker: Tracker) -> str:
+    """The log or traceback that goes with a verdict, if one is known."""
+    uid = verdict.culprit.uid if verdict.culprit else ""
+    long_detail = verdict.detail if verdict.detail not in verdict.message else ""
+    return plain(tracker.logs.get((uid, verdict.container)) or long_detail)
+
+
+def headline(outcome: Outcome, spec: WaitSpec, timed: bool = True) -> str:
+    verdict = outcome.verdict
+    subject = verdict.chain[0] if verdict.chain else ", ".join(map(str, spec.targets))
+    subject = subject or (f"namespace {spec.namespace}" if spec.namespace else "the input")
+    after = f" after {outcome.elapsed:.1f}s" if timed else ""
+    if outcome.ending == "met":
+        reached = {"ready": "is ready", "succeeded": "has succeeded", "failed": "has failed"}
+        return f"{subject} {reached.get(spec.goal, f'is {spec.goal}')}{after}"
+    if outcome.ending == "lapsed":
+        return f"{subject} was not {spec.goal}{after} of {spec.idle_period:g}s: {verdict.reason}"
+    if outcome.ending == "timeout" and timed:
+        return f"{subject} is still not {'as wanted' if spec.by_predicate else spec.goal}{after}: {verdict.reason}"
+    return f"{subject} {_VERBS[verdict.state]}{after}: {verdict.reason}"
+
+
+def describe(title: str, verdict: Verdict, log: str = "", notes: Iterable[str] = ()) -> str:
+    lines = [title]
+    if verdict.state != "ready":
+        first, *rest = _grouped([verdict, *verdict.others])
+        lines += _chain(verdict, len(first))
+        lines += [f"also {_cause(group)}" for group in rest[:_MOST_CAUSES]]
+        if len(rest) > _MOST_CAUSES:
+            lines.append(f"and {len(rest) - _MOST_CAUSES} more causes")
+        lines += _log(verdict, log)
+        if hint := hint_for(verdict, log):
+            lines.append(f"hint: {hint}")
+    return plain("\n  ".join([*lines, *notes]))
+
+
+def _grouped(causes: list[Verdict]) -> list[list[Verdict]]:
+    """Causes that differ only in names and counts belong together."""
+    groups: dict[tuple[str, ...], list[Verdict]] = {}
+    for cause in causes:
+        kind, name = (cause.culprit.kind, cause.culprit.name) if cause.culprit else ("", "")
+        gist = re.sub(r"(?<!code )\b\d+\b", "", cause.message.replace(name, "") if name else cause.message)
+        groups.setdefault((cause.state, cause.reason, kind, gist.split(";")[0]), []).append(cause)
+    return list(groups.values())
+
+
+def _chain(verdict: Verdict, count: int) -> list[str]:
+    if not verdict.chain:
+        return [verdict.message]
+    names = [f"{'   ' * (depth - 1)}└─ {ref}" if depth else str(ref) for depth, ref in enumerate(verdict.chain)]
+    if count > 1:
+        names[-1] += f" and {count - 1} more"
+    width = max(map(len, names)) + 2
+    said = [ref.says for ref in verdict.chain[:-1]] + [verdict.message.replace("\n", "\n    ")]
+    return [f"{name:<{width}}{words}".rstrip() for name, words in zip(names, said, strict=True)]
+
+
+def _cause(group: list[Verdict]) -> str:
+    cause = group[0]
+    more = f" and {len(group) - 1} more" if len(group) > 1 else ""
+    return f"{cause.state}: {f'{cause.culprit}{more}: ' if cause.culprit else ''}{cause.message}"
+
+
+def _log(verdict: Verdict, log: str) -> list[str]:
+    if not log.strip():
+        return []
+    start = log.rfind("Traceback (most recent call last)")
+    if start >= 0 and not verdict.container:
+        title, shown = "traceback:", log[start:].strip().splitlines()[-_MOST_TRACEBACK_LINES:]
+    else:
+        title, shown = f"last log lines{f' ({verdict.container})' if verdict.container else ''}:", key_lines(log)
+    return [title, *(f"  {line}" for line in shown)]
