@@ -1,0 +1,1 @@
+"""This machine: its cache, its programs and the processes that we start on it."""

@@ -1,0 +1,147 @@
+"""Child processes that cannot outlive us, and that learn nothing of the user's clusters."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from ..errors import SetupError
+
+T = TypeVar("T")
+Command = Sequence["str | Path"]
+# The read ends when our end of the pipe closes, which the kernel does however we die.
+_SENTINEL = 'read -r _; kill -s KILL -- "-$1"'
+_running: set[Child] = set()
+
+
+def environment(**extra: str) -> dict[str, str]:
+    """Ours, without any way to a cluster."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("KUBERNETES_", "HELM_KUBE"))}
+    return kept | {"KUBECONFIG": os.devnull} | extra
+
+
+class Child:
+    """A process in a group of its own, with a sentinel that kills the group if we are killed."""
+
+    def __init__(self, command: Command, env: Mapping[str, str], cwd: Path | None = None, **streams: Any) -> None:
+        streams.setdefault("stdin", subprocess.DEVNULL)
+        try:
+            self.process = subprocess.Popen(command, env=env, cwd=cwd, start_new_session=True, **streams)
+        except OSError as error:
+            raise SetupError(f"{command[0]} cannot be started: {error.strerror}") from None
+        try:
+            self._sentinel = subprocess.Popen(
+                ["/bin/sh", "-c", _SENTINEL, "rayk8s-sentinel", str(self.process.pid)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        except BaseException:
+            self.process.kill()
+            raise
+        _running.add(self)
+
+    def stop(self, grace: float = 0) -> None:
+        if grace and self.process.poll() is None:
+            self.process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(grace)
+        if self.process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        # Killed before its pipe closes, lest it signal an id that another process has taken by then.
+        self._sentinel.kill()
+        self._sentinel.wait()
+        if self._sentinel.stdin:
+            self._sentinel.stdin.close()
+        _running.discard(self)
+
+
+def run(
+    command: Command,
+    *,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    feed: str = "",
+    check: bool = True,
+) -> subprocess.CompletedProcess[str]:
+    """Run a program to its end. With `check`, failure is a `SetupError` with the end of its output."""
+    words = [Path(command[0]).name, *map(str, command[1:3])]
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        given.write(feed.encode())
+        given.seek(0)
+        child = Child(command, environment() if env is None else env, cwd, stdin=given, stdout=out, stderr=err)
+        began = time.monotonic()
+        timer = threading.Timer(timeout, child.stop)
+        timer.daemon = True
+        try:
+            # Waiting with a time-out would poll, and so return late.
+            timer.start()
+            code = child.process.wait()
+            timed_out = time.monotonic() - began >= timeout
+        finally:
+            timer.cancel()
+            child.stop()
+        result = subprocess.CompletedProcess(words, code, _text(out), _text(err))
+    if check and code:
+        how = f"did not end within {timeout:g}s" if timed_out else f"failed with exit code {code}"
+        raise SetupError(f"`{' '.join(words)}` {how}:\n{tail(result.stderr or result.stdout)}")
+    return result
+
+
+def _text(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")
+
+
+def tail(text: str, lines: int = 20) -> str:
+    return "\n".join(f"    {line[:500]}" for line in text.strip().splitlines()[-lines:])
+
+
+def end_of(log: Path, size: int = 64 * 1024) -> str:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - size))
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def in_background(action: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's, this thread does not hold up an interpreter that has been interrupted."""
+    future: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(action())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, name="rayk8s-step", daemon=True).start()
+    return future
+
+
+def together(*actions: Callable[[], T]) -> list[T]:
+    """Run steps side by side. The first failure is raised without waiting for the others."""
+    futures = [in_background(action) for action in actions]
+    for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+        future.result()
+    return [future.result() for future in futures]
+
+
+def stop_children() -> None:
+    """End whatever an abandoned start-up still has running."""
+    for child in list(_running):
+        child.stop()
