@@ -42,7 +42,9 @@ def show(result: Result, *, as_json: bool, timed: bool, redactor: Redactor | Non
         for elapsed, key, seen in result.changes:
             print(redactor.text(change_line(elapsed, key, seen)))
         title = headline(result.outcome, result.spec, timed)
-        first, newline, rest = redactor.text(describe(title, verdict, log_of(verdict, result.tracker))).partition("\n")
+        first, newline, rest = redactor.text(
+            describe(title, verdict, log_of(verdict, result.tracker))
+        ).partition("\n")
         print(paint(first, state) + newline + rest)
     return _EXIT_STATUS[state]
 

@@ -126,7 +126,9 @@ def _yaml(text: str, name: str) -> list[Located]:
 def _not_yaml(text: str, name: str, line: int, problem: str) -> BadInput:
     if template := re.search(r"\{\{-?\s*[.$a-z/]", text):
         line = text.count("\n", 0, template.start()) + 1
-        return BadInput(f"{name}:{line}: this is a template; render it first, with `helm template` for a chart")
+        return BadInput(
+            f"{name}:{line}: this is a template; render it first, with `helm template` for a chart"
+        )
     return BadInput(f"{name}:{line}: {kubectl_advice(text) or f'not valid YAML: {problem}'}")
 
 
@@ -173,12 +175,16 @@ def _check_yaml(text: str, name: str) -> None:
             if stack:
                 stack[-1].height = max(stack[-1].height, height + 1)
         elif isinstance(event, yaml.CollectionStartEvent):
-            stack.append(_Open(event.anchor, set() if isinstance(event, yaml.MappingStartEvent) else None, nodes))
+            stack.append(
+                _Open(event.anchor, set() if isinstance(event, yaml.MappingStartEvent) else None, nodes)
+            )
         elif isinstance(event, yaml.ScalarEvent) and event.anchor:
             anchors[event.anchor] = (1 + len(event.value) // 64, 0)
         nodes += size
         if aliased > MAX_ALIASED_NODES:
-            raise BadInput(f"{name}:{line}: its aliases expand past the limit of {MAX_ALIASED_NODES:,} values")
+            raise BadInput(
+                f"{name}:{line}: its aliases expand past the limit of {MAX_ALIASED_NODES:,} values"
+            )
         if len(stack) + height > MAX_DEPTH:
             raise _too_deep(name, line)
 

@@ -39,5 +39,7 @@ def _checked(line: object, where: str, previous: float) -> Object:
     if line["type"] in _WATCH_EVENTS and not fields.text(line, "object.kind"):
         raise BadInput(f"{where}: this {line['type']} line has no `object` with a kind")
     if line["type"] == "HEADER" and fields.number(line, "format") > FORMAT:
-        raise BadInput(f"{where}: format {line['format']} needs a newer pytest-rayk8s; this one reads {FORMAT}")
+        raise BadInput(
+            f"{where}: format {line['format']} needs a newer pytest-rayk8s; this one reads {FORMAT}"
+        )
     return line | {"time": max(time, previous), "where": where}

@@ -48,7 +48,9 @@ def _from_conditions(obj: Subject) -> Verdict | None:
         return obj.waiting("NotObserved", "its Ready condition is about an earlier spec")
 
     def first_true(*names: str) -> Condition | None:
-        return next((conditions[name] for name in names if name in conditions and conditions[name].true), None)
+        return next(
+            (conditions[name] for name in names if name in conditions and conditions[name].true), None
+        )
 
     if found := first_true("Failed"):
         return obj.failed(found.reason or found.type, found.message)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))|[\x00-\x08\x0b-\x1f\x7f]")
-_EXCEPTION = re.compile(r"(?:\([^()]*\) )?[A-Za-z_][\w.]*(?:Error|Exception|Exit|Interrupt)(?:\(\w+\))?(: |$)")
+_EXCEPTION = re.compile(
+    r"(?:\([^()]*\) )?[A-Za-z_][\w.]*(?:Error|Exception|Exit|Interrupt)(?:\(\w+\))?(: |$)"
+)
 _ERROR = re.compile(
     r'\b(ERROR|FATAL|CRITICAL|PANIC)\b|^[EF]\d{4} |level"?[=:] ?"?(error|fatal)|^(panic|fatal error|[Ee]rror): '
 )

@@ -37,7 +37,12 @@ class Identity:
 
 
 def issue(
-    name: str, issuer: Identity | None = None, *, group: str = "", hosts: Sequence[str] = (), use_rsa: bool = False
+    name: str,
+    issuer: Identity | None = None,
+    *,
+    group: str = "",
+    hosts: Sequence[str] = (),
+    use_rsa: bool = False,
 ) -> Identity:
     """A certificate for loopback and `hosts`, good for clients and servers. Without an issuer, a CA."""
     key = rsa.generate_private_key(65537, 2048) if use_rsa else ec.generate_private_key(ec.SECP256R1())
@@ -61,7 +66,9 @@ def issue(
         .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
         .add_extension(x509.SubjectAlternativeName(addresses), critical=False)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False)
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
+        )
         .sign(signer, hashes.SHA256())
     )
     return Identity(certificate, key)

@@ -29,7 +29,9 @@ async def _install(spec: str, prefix: Path, cache: Path) -> None:
         found = await gateway.query(["conda-forge"], [rattler.Platform.current()], [name], recursive=False)
         versions = sorted({record.version for records in found for record in records})
         newest = {str(version).rsplit(".", 1)[0]: str(version) for version in versions}
-        raise SolverError(f"no such version; it has {', '.join(list(newest.values())[-8:]) or 'none'}") from None
+        raise SolverError(
+            f"no such version; it has {', '.join(list(newest.values())[-8:]) or 'none'}"
+        ) from None
     await rattler.install(records, prefix, cache_dir=cache, show_progress=False)
 
 

@@ -25,14 +25,18 @@ _running: set[Child] = set()
 
 def environment(**extra: str) -> dict[str, str]:
     """Ours, without any way to a cluster."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("KUBERNETES_", "HELM_KUBE"))}
+    kept = {
+        name: value for name, value in os.environ.items() if not name.startswith(("KUBERNETES_", "HELM_KUBE"))
+    }
     return kept | {"KUBECONFIG": os.devnull} | extra
 
 
 class Child:
     """A process in a group of its own, with a sentinel that kills the group if we are killed."""
 
-    def __init__(self, command: Command, env: Mapping[str, str], cwd: Path | None = None, **streams: Any) -> None:
+    def __init__(
+        self, command: Command, env: Mapping[str, str], cwd: Path | None = None, **streams: Any
+    ) -> None:
         streams.setdefault("stdin", subprocess.DEVNULL)
         try:
             self.process = subprocess.Popen(command, env=env, cwd=cwd, start_new_session=True, **streams)
@@ -82,7 +86,9 @@ def run(
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(feed.encode())
         given.seek(0)
-        child = Child(command, environment() if env is None else env, cwd, stdin=given, stdout=out, stderr=err)
+        child = Child(
+            command, environment() if env is None else env, cwd, stdin=given, stdout=out, stderr=err
+        )
         began = time.monotonic()
         timer = threading.Timer(timeout, child.stop)
         timer.daemon = True

@@ -41,7 +41,10 @@ def control_plane(version: str) -> dict[str, Path]:
     """The control plane's programs, of this version or, given none, of any."""
     found = {name: Path(path).absolute() for name in CONTROL_PLANE if (path := shutil.which(name))}
     wanted = tuple(map(int, version.split("."))) if version else ()
-    if len(found) == len(CONTROL_PLANE) and _version_of(found["kube-apiserver"], "--version")[: len(wanted)] == wanted:
+    if (
+        len(found) == len(CONTROL_PLANE)
+        and _version_of(found["kube-apiserver"], "--version")[: len(wanted)] == wanted
+    ):
         return found
     if f"{DEFAULT_KUBERNETES}.".startswith(f"{version}.") or not version:
         version = DEFAULT_KUBERNETES
@@ -58,7 +61,14 @@ def _from_conda_forge(spec: str) -> Path:
     def install(prefix: Path) -> None:
         progress.info("fetching %s from conda-forge (once)", spec)
         # In a process of its own, so that an interruption ends its threads and it needs no event loop of ours.
-        command = [sys.executable, "-m", f"{__package__}.conda", spec, str(prefix), str(cache_folder() / "packages")]
+        command = [
+            sys.executable,
+            "-m",
+            f"{__package__}.conda",
+            spec,
+            str(prefix),
+            str(cache_folder() / "packages"),
+        ]
         result = run(command, timeout=1800, check=False)
         if result.returncode:
             raise SetupError(f"{spec} cannot be fetched from conda-forge:\n{tail(result.stderr, 8)}")

@@ -44,7 +44,11 @@ def _open(client: Client, pod: Key, action: str, query: Query, timeout: float) -
         if connection.proxy:
             proxy = urlsplit(connection.proxy)
             login = (proxy.username, proxy.password) if proxy.username else None
-            options |= {"http_proxy_host": proxy.hostname, "http_proxy_port": proxy.port, "http_proxy_auth": login}
+            options |= {
+                "http_proxy_host": proxy.hostname,
+                "http_proxy_port": proxy.port,
+                "http_proxy_auth": login,
+            }
             options["sslopt"] = {"context": connection.tls, "server_hostname": connection.server_name}
         else:
             # Given no socket, the library would follow the proxy variables, even to loopback.
@@ -52,7 +56,9 @@ def _open(client: Client, pod: Key, action: str, query: Query, timeout: float) -
             sock = socket.create_connection((address.hostname, port), timeout)
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if address.scheme == "https":
-                sock = connection.tls.wrap_socket(sock, server_hostname=connection.server_name or address.hostname)
+                sock = connection.tls.wrap_socket(
+                    sock, server_hostname=connection.server_name or address.hostname
+                )
             options["socket"] = sock
         return websocket.create_connection(url, timeout, suppress_origin=True, **options)
     except websocket.WebSocketBadStatusException as error:
@@ -82,7 +88,9 @@ def execute(client: Client, pod: Key, container: str, command: Sequence[str], ti
         if time.monotonic() >= deadline:
             raise TimeoutError(f"{command[0]} in {pod} did not end within {timeout:g}s")
         raise Unreachable(f"the connection to {pod} broke before {command[0]} ended")
-    return ExecResult(_exit_code(json.loads(output[3])), *(output[n].decode(errors="replace") for n in (1, 2)))
+    return ExecResult(
+        _exit_code(json.loads(output[3])), *(output[n].decode(errors="replace") for n in (1, 2))
+    )
 
 
 def _exit_code(status: object) -> int:
@@ -91,7 +99,9 @@ def _exit_code(status: object) -> int:
     for cause in fields.items(status, "details.causes"):
         if cause.get("reason") == "ExitCode":
             return int(cause["message"])
-    raise Rejected(fields.text(status, "message"), fields.number(status, "code"), fields.text(status, "reason"))
+    raise Rejected(
+        fields.text(status, "message"), fields.number(status, "code"), fields.text(status, "reason")
+    )
 
 
 class Forward:
@@ -138,7 +148,9 @@ class Forward:
         with contextlib.suppress(*_BROKEN):
             while self._closing not in select.select([self._listener, self._closing], [], [])[0]:
                 local, _ = self._listener.accept()
-                thread = threading.Thread(target=self._carry, args=(local,), name="rayk8s-forward", daemon=True)
+                thread = threading.Thread(
+                    target=self._carry, args=(local,), name="rayk8s-forward", daemon=True
+                )
                 thread.start()
                 self._threads = [*(each for each in self._threads if each.is_alive()), thread]
 

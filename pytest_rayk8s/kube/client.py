@@ -51,7 +51,9 @@ class Client:
                 return api.at(version) if version else api
         wanted = "/".join(filter(None, (kind.group, version)))
         others = f"; it serves {', '.join(api.versions)}" if api else ""
-        raise NotServed(f"this cluster does not serve {kind.name} in {wanted or 'v1'}{others}", 404, "NotServed")
+        raise NotServed(
+            f"this cluster does not serve {kind.name} in {wanted or 'v1'}{others}", 404, "NotServed"
+        )
 
     def api_of(self, obj: Object) -> Api:
         return self.api(kind_of(obj), fields.text(obj, "apiVersion").rpartition("/")[2])
@@ -61,7 +63,9 @@ class Client:
         for fresh in (False, True):
             apis = self.apis(fresh=fresh).values()
             found = [
-                api for api in apis if names_kind(name, api.kind) or name.lower() in (api.plural, *api.short_names)
+                api
+                for api in apis
+                if names_kind(name, api.kind) or name.lower() in (api.plural, *api.short_names)
             ]
             if len(found) == 1 or (found and not found[0].kind.group):
                 return found[0]
@@ -135,7 +139,13 @@ class Client:
                 raise
 
     def logs(
-        self, pod: Key, container: str = "", *, previous: bool = False, tail: int | None = None, timeout: float = 30
+        self,
+        pod: Key,
+        container: str = "",
+        *,
+        previous: bool = False,
+        tail: int | None = None,
+        timeout: float = 30,
     ) -> str:
         query = {"container": container or None, "previous": "true" if previous else None, "tailLines": tail}
         path = self.api(POD).path(pod.namespace, pod.name, "log")

@@ -22,7 +22,9 @@ T = TypeVar("T")
 class Connection:
     """A server that we started, reached with a client certificate."""
 
-    def __init__(self, server: str, tls: ssl.SSLContext, kubeconfig: Path, context: str | None = None) -> None:
+    def __init__(
+        self, server: str, tls: ssl.SSLContext, kubeconfig: Path, context: str | None = None
+    ) -> None:
         self.server = server.rstrip("/")
         self.tls = tls
         self.kubeconfig = kubeconfig

@@ -69,7 +69,9 @@ def _one_by_one(transport: Transport, listing: Object, timeout: float) -> Iterat
         # An aggregated API that is down must not hide the others.
         with contextlib.suppress(Rejected):
             path = f"/apis/{group}/{version}" if group else "/api/v1"
-            for resource in json.loads(transport.request("GET", path, timeout=timeout, retry=False))["resources"]:
+            for resource in json.loads(transport.request("GET", path, timeout=timeout, retry=False))[
+                "resources"
+            ]:
                 if "/" not in resource["name"]:
                     kind = Kind(group, resource["kind"])
                     yield _api(kind, version, resource["name"], resource["namespaced"], resource)

@@ -90,7 +90,10 @@ class Watch:
         query = {"watch": "true", "resourceVersion": self._version, "allowWatchBookmarks": "true"}
         headers = {"Accept": METADATA_ONLY.format("")} if self._metadata_only else {}
         self._stream = stream = self._client.transport.stream(
-            self.api.path(self.namespace), query | {"timeoutSeconds": _WATCH_SECONDS}, headers, _WATCH_SECONDS + 15
+            self.api.path(self.namespace),
+            query | {"timeoutSeconds": _WATCH_SECONDS},
+            headers,
+            _WATCH_SECONDS + 15,
         )
         if self._stopped.is_set():
             stream.close()
@@ -115,4 +118,6 @@ class Watch:
 
 
 def _error_in(status: Object) -> Rayk8sError:
-    return Rejected(fields.text(status, "message"), fields.number(status, "code"), fields.text(status, "reason"))
+    return Rejected(
+        fields.text(status, "message"), fields.number(status, "code"), fields.text(status, "reason")
+    )

@@ -8,7 +8,10 @@ from ..model import Verdict
 
 _HINTS = (
     (r"OOMKilled", "raise the container's memory limit, or use less memory"),
-    (r'no matches for kind \\?"(\w+)\\?" in version \\?"([^"\\]+)', r"install the CRD that serves \1 in \2 first"),
+    (
+        r'no matches for kind \\?"(\w+)\\?" in version \\?"([^"\\]+)',
+        r"install the CRD that serves \1 in \2 first",
+    ),
     (
         r'forbidden: User \S+ cannot (\w+) resource \\?"([\w/]+)',
         r"give the operator's service account a role that may \1 \2",

@@ -66,7 +66,9 @@ def _grouped(causes: list[Verdict]) -> list[list[Verdict]]:
 def _chain(verdict: Verdict, count: int) -> list[str]:
     if not verdict.chain:
         return [verdict.message]
-    names = [f"{'   ' * (depth - 1)}└─ {ref}" if depth else str(ref) for depth, ref in enumerate(verdict.chain)]
+    names = [
+        f"{'   ' * (depth - 1)}└─ {ref}" if depth else str(ref) for depth, ref in enumerate(verdict.chain)
+    ]
     if count > 1:
         names[-1] += f" and {count - 1} more"
     width = max(map(len, names)) + 2
@@ -87,5 +89,8 @@ def _log(verdict: Verdict, log: str) -> list[str]:
     if start >= 0 and not verdict.container:
         title, shown = "traceback:", log[start:].strip().splitlines()[-_MOST_TRACEBACK_LINES:]
     else:
-        title, shown = f"last log lines{f' ({verdict.container})' if verdict.container else ''}:", key_lines(log)
+        title, shown = (
+            f"last log lines{f' ({verdict.container})' if verdict.container else ''}:",
+            key_lines(log),
+        )
     return [title, *(f"  {line}" for line in shown)]

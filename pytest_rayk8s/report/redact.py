@@ -79,7 +79,9 @@ class Redactor:
         if isinstance(value, list):
             flags = ["", *(item if isinstance(item, str) else "" for item in value)]
             return [
-                MASK if flag.startswith("--") and "=" not in flag and looks_secret(flag) else self.value(item, name)
+                MASK
+                if flag.startswith("--") and "=" not in flag and looks_secret(flag)
+                else self.value(item, name)
                 for flag, item in zip(flags, value, strict=False)
             ]
         if not isinstance(value, dict):

@@ -51,7 +51,12 @@ class LiveWait:
             with store.lock:
                 left = None if self.spec.timeout is None else max(0.0, self._deadline - store.now())
                 spec = replace(self.spec, timeout=left)
-                line = {"type": "WAIT", "id": self.id, "namespace": spec.namespace, "arguments": spec.to_json()}
+                line = {
+                    "type": "WAIT",
+                    "id": self.id,
+                    "namespace": spec.namespace,
+                    "arguments": spec.to_json(),
+                }
                 self._wait = wait = Wait(spec, store.tracker, store.feed(line))
                 stack.enter_context(store.listening(self._observe))
             outcome = self._until_predicate(wait, predicate, every) if predicate else self._until_goal(wait)
@@ -128,7 +133,9 @@ class LiveWait:
             while True:
                 self._check_platform()
                 try:
-                    self._sync(everything, min(_READ_TIMEOUT * (1 + 3 * failed), self._deadline - store.now()))
+                    self._sync(
+                        everything, min(_READ_TIMEOUT * (1 + 3 * failed), self._deadline - store.now())
+                    )
                 except Rayk8sError as error:
                     if not is_passing(error):
                         raise

@@ -66,7 +66,9 @@ class Logs:
         slot = (exit.pod.uid, exit.container)
         previous = not fields.dig(status, "state.terminated")
         self._fetching[slot] = pending = self._pool.submit(self._fetch, exit.pod, exit.container, previous, 5)
-        pending.add_done_callback(lambda done: self._fetching.get(slot) is done and self._fetching.pop(slot, None))
+        pending.add_done_callback(
+            lambda done: self._fetching.get(slot) is done and self._fetching.pop(slot, None)
+        )
 
     def _fetch(self, pod: Ref, container: str, previous: bool, timeout: float) -> None:
         # The container may start again between the look at its status and this request.
@@ -74,7 +76,12 @@ class Logs:
             with contextlib.suppress(Rayk8sError):
                 text = self.client.logs(pod.key, container, previous=attempt, tail=_TAIL, timeout=timeout)
                 if text.strip() and not text.startswith("unable to retrieve container logs"):
-                    line = {"type": "LOG", "uid": pod.uid, "container": container, "text": text[-_MOST_BYTES:]}
+                    line = {
+                        "type": "LOG",
+                        "uid": pod.uid,
+                        "container": container,
+                        "text": text[-_MOST_BYTES:],
+                    }
                     with self.store.lock:
                         if self.store.tracker.world.known(pod.uid):
                             self.store.feed(line)
@@ -91,7 +98,9 @@ class OperatorTail:
         self._stream: Stream | None = None
         self._closed = False
         self._path = logs.files.get(operator.name)
-        self._offset = max(0, self._path.stat().st_size - 1024**2) if self._path and self._path.exists() else 0
+        self._offset = (
+            max(0, self._path.stat().st_size - 1024**2) if self._path and self._path.exists() else 0
+        )
         if operator.deployment:
             threading.Thread(target=self._follow, name="rayk8s-operator-log", daemon=True).start()
 
@@ -112,7 +121,9 @@ class OperatorTail:
     def report_on(self, entry: Entry) -> None:
         """Hand the store the error lines that name this object and that it does not have yet."""
         store = self._logs.store
-        names = [re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w-])") for name in (entry.namespace, entry.name)]
+        names = [
+            re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w-])") for name in (entry.namespace, entry.name)
+        ]
         known = {_gist(line.text) for line in store.tracker.world.memory(entry.uid).operator_lines}
         acted = any(child.kind != "Workload" for child in store.tracker.world.children(entry.uid))
         for text, arrived in list(self._errors):
@@ -123,7 +134,14 @@ class OperatorTail:
             if (acted and arrived < self._opened + 1) if refusal else len(known) >= _MOST_LINES:
                 continue
             known.add(_gist(shorten(text)))
-            store.feed({"type": "OPERATOR_LOG", "uid": entry.uid, "operator": self._operator.name, "text": shorten(text)})
+            store.feed(
+                {
+                    "type": "OPERATOR_LOG",
+                    "uid": entry.uid,
+                    "operator": self._operator.name,
+                    "text": shorten(text),
+                }
+            )
 
     def _add(self, raw: bytes) -> None:
         line = plain(raw.decode(errors="replace"))

@@ -111,12 +111,18 @@ class Wait:
     def _see(self, key: Key, now: float) -> None:
         verdict, met = self._against_goal(key, self._tracker.verdict(key))
         before = self._verdicts.get(key)
-        if not before or (before.state, before.reason, before.phase) != (verdict.state, verdict.reason, verdict.phase):
+        if not before or (before.state, before.reason, before.phase) != (
+            verdict.state,
+            verdict.reason,
+            verdict.phase,
+        ):
             self.changes.append((now, key, verdict))
         self._verdicts[key] = verdict
         (self._unmet.discard if met else self._unmet.add)(key)
         on_course = met or (self.spec.goal == "failed" and verdict.phase in ("failing", "failed"))
-        fault = None if on_course or verdict.state in ("ready", "waiting") else self._tracker.untolerated(verdict)
+        fault = (
+            None if on_course or verdict.state in ("ready", "waiting") else self._tracker.untolerated(verdict)
+        )
         self._errors.pop(key, None)
         if fault and fault.state == "error":
             self._errors[key] = fault
@@ -141,9 +147,13 @@ class Wait:
         if verdict.meets(goal):
             return verdict, True
         if verdict.phase == "succeeded":
-            return Verdict("error", "Succeeded", f"has succeeded, so it will never be {goal}", me, (me,)), False
+            return Verdict(
+                "error", "Succeeded", f"has succeeded, so it will never be {goal}", me, (me,)
+            ), False
         if goal == "succeeded" and verdict.state == "ready" and not verdict.finite:
-            return Verdict("error", "NeverFinishes", "is ready, but not of a kind that finishes", me, (me,)), False
+            return Verdict(
+                "error", "NeverFinishes", "is ready, but not of a kind that finishes", me, (me,)
+            ), False
         return verdict, False
 
     def _deletion(self, key: Key, me: Ref) -> tuple[Verdict, bool]:
@@ -227,7 +237,9 @@ class Wait:
         if self.spec.hold and (self._unmet or not self._verdicts):
             return Outcome("lapsed", self.pending(), elapsed)
         if self._blocked_due and min(self._blocked_due.values()) <= now:
-            blocked = [self._blocked[key][1] for key in sorted(self._blocked, key=self._blocked_due.__getitem__)]
+            blocked = [
+                self._blocked[key][1] for key in sorted(self._blocked, key=self._blocked_due.__getitem__)
+            ]
             return Outcome("blocked", worst_of(blocked), elapsed)
         if self._unscripted_at() <= now:
             return Outcome("unscripted", self.pending(), elapsed)

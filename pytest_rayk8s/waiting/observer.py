@@ -45,7 +45,9 @@ class Observer:
         self._definitions: Watch | None = None
         self._rediscover = threading.Event()
         self._closed = threading.Event()
-        self._housekeeper = threading.Thread(target=self._follow_discovery, name="rayk8s-discovery", daemon=True)
+        self._housekeeper = threading.Thread(
+            target=self._follow_discovery, name="rayk8s-discovery", daemon=True
+        )
 
     def start(self) -> None:
         apis = self.client.apis(fresh=True)
@@ -97,8 +99,12 @@ class Observer:
             return
         with self._starting:
             slots = {self._slot(api, namespace): api for api in wanted}
-            new = [api for slot, api in slots.items() if slot not in self._watches and slot not in self._refused]
-            listings = self._list(new, None if self._cluster_wide else namespace, timeout, may_be_refused=True)
+            new = [
+                api for slot, api in slots.items() if slot not in self._watches and slot not in self._refused
+            ]
+            listings = self._list(
+                new, None if self._cluster_wide else namespace, timeout, may_be_refused=True
+            )
             # One moment for all kinds, so that no pod is judged without its owner.
             self._merge(listings)
             for listing in listings if not self._closed.is_set() else ():
@@ -194,7 +200,10 @@ class Observer:
     def _wants(self, obj: Object) -> bool:
         namespace = fields.text(obj, "metadata.namespace")
         if obj["kind"] == "Event" and not self._namespaces.get(namespace):
-            return namespace in self._namespaces and fields.text(obj, "involvedObject.kind") in ("Pod", "ReplicaSet")
+            return namespace in self._namespaces and fields.text(obj, "involvedObject.kind") in (
+                "Pod",
+                "ReplicaSet",
+            )
         return not namespace or namespace in self._namespaces
 
     def _list(
@@ -211,12 +220,16 @@ class Observer:
         def fetch(api: Api) -> Listing | None:
             where, left = namespace if api.namespaced else None, deadline - time.monotonic()
             try:
-                return Listing(api, where, *self.client.list_all(api, where, metadata_only=metadata_only, timeout=left))
+                return Listing(
+                    api, where, *self.client.list_all(api, where, metadata_only=metadata_only, timeout=left)
+                )
             except Rejected as refusal:
                 if refusal.status == 403 and may_be_refused:
                     self._refused.add(self._slot(api, namespace))
                     if self._namespaces.get(where or "", True):
-                        self.store.feed({"type": "UNREADABLE", "of": key_to_json(Key(api.kind, where or "", ""))})
+                        self.store.feed(
+                            {"type": "UNREADABLE", "of": key_to_json(Key(api.kind, where or "", ""))}
+                        )
                 elif refusal.status != 404:
                     raise
                 return None

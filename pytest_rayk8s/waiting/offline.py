@@ -85,7 +85,11 @@ def at_a_glance(spec: WaitSpec, tracker: Tracker, now: float) -> Result:
 
 
 def replay(
-    lines: list[Object], target: str | None, namespace: str | None, goal: str | None, idle_period: float | None
+    lines: list[Object],
+    target: str | None,
+    namespace: str | None,
+    goal: str | None,
+    idle_period: float | None,
 ) -> Result:
     """The wait that a timeline records or, given a target of its own, one from the timeline's start."""
     recorded = _recorded_wait(lines)
@@ -94,7 +98,9 @@ def replay(
         key = resolve(target, (fields.mapping(line, "object") for line in lines), namespace)
         if key not in spec.targets:
             recorded = None
-            spec = WaitSpec(key.namespace, timeout=None, idle_period=spec.idle_period, fixed_nodes=spec.fixed_nodes)
+            spec = WaitSpec(
+                key.namespace, timeout=None, idle_period=spec.idle_period, fixed_nodes=spec.fixed_nodes
+            )
         spec = replace(spec, targets=(key,))
     if goal:
         spec = replace(spec, goal=goal, by_predicate=False)
@@ -124,7 +130,9 @@ def replay(
     outcome = wait.failure or (
         wait.success(now) if wait.met_at <= now else Outcome("timeout", wait.pending(), now - wait.started)
     )
-    return Result(outcome, spec, tracker, [(time - wait.started, key, seen) for time, key, seen in wait.changes])
+    return Result(
+        outcome, spec, tracker, [(time - wait.started, key, seen) for time, key, seen in wait.changes]
+    )
 
 
 def _ended(wait: Wait, now: float) -> bool:

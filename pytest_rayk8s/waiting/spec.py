@@ -45,7 +45,12 @@ class WaitSpec:
             value = getattr(self, name)
             if value is None and name != "idle_period":
                 continue
-            if isinstance(value, bool) or not isinstance(value, (int, float)) or math.isnan(value) or value < 0:
+            if (
+                isinstance(value, bool)
+                or not isinstance(value, (int, float))
+                or math.isnan(value)
+                or value < 0
+            ):
                 raise ValueError(f"{name} must be a number that is not negative, not {value!r}")
 
     def to_json(self) -> Object:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import replace
 
 from .. import fields
@@ -90,7 +89,9 @@ class Tracker:
         if not self.history.get(key):
             return Verdict("waiting", "NotFound", "does not exist", ref, (ref,))
         past = [change.verdict for change in self.history[key]]
-        before = next((each for each in reversed(past) if each.reason not in ("Deleted", "Terminating")), None)
+        before = next(
+            (each for each in reversed(past) if each.reason not in ("Deleted", "Terminating")), None
+        )
         return before if before and before.final else past[-1]
 
     def is_work(self, key: Key) -> bool:
@@ -193,7 +194,9 @@ class Tracker:
     def _deleted(self, last: Ref) -> Verdict:
         ref = Ref.to(last.key, last.uid)
         owners = filter(None, map(self.world.known, self.world.lineage(last.uid)))
-        comes_back = any(each.kind in ("StatefulSet", "AppWrapper") and each.uid != last.uid for each in owners)
+        comes_back = any(
+            each.kind in ("StatefulSet", "AppWrapper") and each.uid != last.uid for each in owners
+        )
         return Verdict("waiting" if comes_back else "error", "Deleted", "has been deleted", ref, (ref,))
 
     def _check_alarm(self, key: Key, now: float) -> None:

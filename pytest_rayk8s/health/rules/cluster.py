@@ -57,4 +57,8 @@ def api_service(obj: Subject) -> Verdict:
         return obj.ready(available.reason or "Available")
     if available.reason in ("ServiceNotFound", "ServicePortError"):
         return obj.blocked(available.reason, available.message)
-    return obj.waiting(available.reason or "Unavailable", available.message) if available.status else obj.no_status()
+    return (
+        obj.waiting(available.reason or "Unavailable", available.message)
+        if available.status
+        else obj.no_status()
+    )

@@ -67,7 +67,9 @@ def job_set(obj: Subject) -> Verdict:
         return suspended
     restarts = obj.number("status.restarts")
     attempt = ("", str(restarts))
-    jobs = [each for each in obj.children("Job") if each.label("jobset.sigs.k8s.io/restart-attempt") in attempt]
+    jobs = [
+        each for each in obj.children("Job") if each.label("jobset.sigs.k8s.io/restart-attempt") in attempt
+    ]
     obj.ignore(each for each in obj.children("Job") if each not in jobs)
     limit = obj.number("spec.failurePolicy.maxRestarts")
     used = obj.number("status.restartsCountTowardsMax", default=restarts)

@@ -59,6 +59,8 @@ def _unit(obj: Subject, has_pod: bool) -> Verdict:
         return obj.waiting("StatusError", problem)
     agent, workload = obj.text("status.agent.current"), obj.text("status.workload.current")
     if agent != "idle" or not _accepts(obj, workload):
-        message = f"is {workload or 'unknown'} and {agent or 'unknown'}: {obj.text('status.workload.message')}"
+        message = (
+            f"is {workload or 'unknown'} and {agent or 'unknown'}: {obj.text('status.workload.message')}"
+        )
         return obj.waiting(workload if agent == "idle" else agent or "unknown", message.removesuffix(": "))
     return obj.ready(workload) if has_pod else obj.waiting("PodMissing", "its pod does not exist")

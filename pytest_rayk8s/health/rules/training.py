@@ -28,7 +28,9 @@ def pytorch_job(obj: Subject) -> Verdict:
         return refusal(obj) or obj.no_status()
     verdicts = []
     for role, spec in roles.items():
-        members = [pod for pod in pods if pod.label("training.kubeflow.org/replica-type") == str(role).lower()]
+        members = [
+            pod for pod in pods if pod.label("training.kubeflow.org/replica-type") == str(role).lower()
+        ]
         done = [pod for pod in members if pod.word == "Succeeded"]
         wanted = fields.number(spec, "replicas", default=1) - len(done)
         verdicts.append(count_pods(obj, members, max(wanted, 0), f"{role} pods"))

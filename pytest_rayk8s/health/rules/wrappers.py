@@ -45,7 +45,9 @@ def _running(obj: Subject, templates: list[Object]) -> Verdict:
     if not templates:
         return obj.waiting("NoComponents", "wraps nothing")
     jobs = [child for child in obj.children() if child.kind in _FINITE]
-    endless = any(child.kind not in (*_FINITE, "Workload") and rule_for(child.key.kind) for child in obj.children())
+    endless = any(
+        child.kind not in (*_FINITE, "Workload") and rule_for(child.key.kind) for child in obj.children()
+    )
     if jobs and not endless and all(map(_has_succeeded, jobs)):
         # Neither controller notices the success of every kind, and one runs a finished RayJob again.
         if any(job.kind == "RayJob" for job in jobs) or not _will_say_so(obj):
