@@ -1,0 +1,152 @@
+"""The options' values, read and checked."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .errors import SetupError
+from .options import OPTIONS, Option
+
+PROVIDERS = ("auto", "kind", "embedded", "existing")
+DEFAULT_STACK = "kuberay"
+#: Gives an option's values, and the folder to which paths in them are relative.
+Source = Callable[[Option], "tuple[Sequence[str], Path]"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    provider: str = "auto"
+    #: Empty if none was asked for.
+    stacks: tuple[str, ...] = ()
+    versions: tuple[str, ...] = ()
+    components: Mapping[str, str] = field(default_factory=dict)
+    images: Mapping[str, str] = field(default_factory=dict)
+    binaries: Mapping[str, Path] = field(default_factory=dict)
+    kubeconfig: Path | None = None
+    context: str | None = None
+    namespace: str = ""
+    install: bool = False
+    workers: int = 0
+    kind_config: Path | None = None
+    keep: str = "never"
+    reuse: bool = False
+    artifacts: Path = Path("rayk8s-artifacts")
+    mirror: Path | None = None
+    strict: bool = False
+
+    @property
+    def stack(self) -> str:
+        return self.stacks[0] if self.stacks else DEFAULT_STACK
+
+    @property
+    def k8s(self) -> str:
+        return self.versions[0] if self.versions else ""
+
+
+def from_environment(option: Option) -> tuple[Sequence[str], Path]:
+    value = os.environ.get(option.variable, "").strip()
+    return [value] if value else [], Path()
+
+
+def read_settings(*sources: Source) -> Settings:
+    """The first source that has an option decides it; for NAME=… options, name by name."""
+    given = _Given(sources)
+    kubeconfig = given.path("kubeconfig")
+    provider = given.choice("provider", PROVIDERS)
+    if provider == "auto" and kubeconfig:
+        provider = "existing"
+    if provider == "existing" and not kubeconfig:
+        raise SetupError("the existing provider needs --rayk8s-kubeconfig: it never uses the current context")
+    for name in ("kubeconfig", "context", "namespace"):
+        if provider != "existing" and given.one(name):
+            raise SetupError(f"--rayk8s-{name} is for the existing provider, not for {provider}")
+    workers = given.one("workers") or "0"
+    if not workers.isdecimal():
+        raise SetupError(f"--rayk8s-workers takes a whole number, not {workers!r}")
+    return Settings(
+        provider=provider,
+        stacks=given.several("stack"),
+        versions=tuple(dict.fromkeys(map(_version, given.several("k8s")))),
+        components={name: value for name, (value, _) in given.pairs("component").items()},
+        images={name: value for name, (value, _) in given.pairs("image").items()},
+        binaries={name: _program(name, *found) for name, found in given.pairs("binary").items()},
+        kubeconfig=kubeconfig,
+        context=given.one("context") or None,
+        namespace=given.one("namespace"),
+        install=given.switch("install"),
+        workers=int(workers),
+        kind_config=given.path("kind-config"),
+        keep=given.choice("keep", ("never", "failed", "always")),
+        reuse=given.switch("reuse"),
+        artifacts=given.path("artifacts", must_exist=False) or Settings.artifacts.absolute(),
+        mirror=given.path("mirror"),
+        strict=given.switch("strict", default=os.environ.get("CI", "").lower() not in ("", *_NO)),
+    )
+
+
+_YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
+
+
+class _Given:
+    def __init__(self, sources: Sequence[Source]) -> None:
+        answers = {option.name: [source(option) for source in sources] for option in OPTIONS}
+        self._all = {name: [each for each in found if each[0]] for name, found in answers.items()}
+
+    def one(self, name: str) -> str:
+        return self._all[name][0][0][-1] if self._all[name] else ""
+
+    def several(self, name: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(_split(self._all[name][0][0]))) if self._all[name] else ()
+
+    def choice(self, name: str, choices: Sequence[str]) -> str:
+        value = self.one(name) or choices[0]
+        if value not in choices:
+            raise SetupError(f"--rayk8s-{name} cannot be {value!r}; choose from {', '.join(choices)}")
+        return value
+
+    def switch(self, name: str, default: bool = False) -> bool:
+        value = self.one(name).lower()
+        if value not in ("", *_YES, *_NO):
+            raise SetupError(f"rayk8s_{name} is true or false, not {value!r}")
+        return value in _YES if value else default
+
+    def path(self, name: str, must_exist: bool = True) -> Path | None:
+        if not self._all[name]:
+            return None
+        path = (self._all[name][0][1] / Path(self.one(name)).expanduser()).absolute()
+        if must_exist and not path.exists():
+            raise SetupError(f"--rayk8s-{name}: {path} does not exist")
+        return path
+
+    def pairs(self, name: str) -> dict[str, tuple[str, Path]]:
+        found = {}
+        for values, folder in reversed(self._all[name]):
+            # A path may hold spaces and commas, so only one that a NAME= follows ends a pair.
+            for pair in (part for value in values for part in re.split(r"[,\s]+(?=[\w-]+=)", value.strip())):
+                key, _, value = pair.partition("=")
+                if not key or not value:
+                    shape = next(option.value for option in OPTIONS if option.name == name)
+                    raise SetupError(f"--rayk8s-{name} takes {shape}, not {pair!r}")
+                found[key] = (value, folder)
+        return found
+
+
+def _split(values: Sequence[str]) -> list[str]:
+    return [word for value in values for word in value.replace(",", " ").split()]
+
+
+def _version(text: str) -> str:
+    if not re.fullmatch(r"v?1\.\d+(\.\d+)?", text):
+        raise SetupError(f"--rayk8s-k8s takes a version such as 1.34 or 1.34.3, not {text!r}")
+    return text.removeprefix("v")
+
+
+def _program(name: str, value: str, folder: Path) -> Path:
+    path = (folder / Path(value).expanduser()).absolute()
+    if not path.is_file() or not os.access(path, os.X_OK):
+        raise SetupError(f"--rayk8s-binary {name}: {path} is not an executable file")
+    return path
