@@ -128,6 +128,7 @@ def end_of(log: Path, size: int = 64 * 1024) -> str:
 def in_background(action: Callable[[], T]) -> Future[T]:
     """Unlike an executor's, this thread does not hold up an interpreter that has been interrupted."""
     future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
 
     def work() -> None:
         try:

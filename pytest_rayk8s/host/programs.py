@@ -12,6 +12,8 @@ from .cache import cache_folder, cached, progress
 from .processes import run, tail
 
 DEFAULT_KUBERNETES = "1.34.3"
+#: The control planes that conda-forge has.
+EMBEDDED_VERSIONS = ("1.34.3", "1.33.4", "1.32.3", "1.31.4", "1.30.3")
 CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 _PACKAGES = {
     "etcd": "etcd>=3.4.16,<3.7",
@@ -60,7 +62,7 @@ def _version_of(path: str | Path, flag: str) -> tuple[int, ...]:
 def _from_conda_forge(spec: str) -> Path:
     def install(prefix: Path) -> None:
         progress.info("fetching %s from conda-forge (once)", spec)
-        # In a process of its own, so that an interruption ends its threads and it needs no event loop of ours.
+        # In a process of its own, so that an interruption ends its threads and it needs no event loop.
         command = [
             sys.executable,
             "-m",

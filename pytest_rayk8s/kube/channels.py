@@ -83,7 +83,7 @@ def execute(client: Client, pod: Key, container: str, command: Sequence[str], ti
         # Whether that was too early shows in the status channel.
         pass
     finally:
-        channel.shutdown()
+        channel.shutdown()  # type: ignore[no-untyped-call, unused-ignore]
     if not output[3]:
         if time.monotonic() >= deadline:
             raise TimeoutError(f"{command[0]} in {pod} did not end within {timeout:g}s")
@@ -165,7 +165,7 @@ class Forward:
             local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             with contextlib.suppress(*_BROKEN):
                 self._pump(local, channel)
-            channel.shutdown()
+            channel.shutdown()  # type: ignore[no-untyped-call, unused-ignore]
 
     def _pump(self, local: socket.socket, channel: websocket.WebSocket) -> None:
         remote: Any = channel.sock

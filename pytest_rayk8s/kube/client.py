@@ -99,9 +99,10 @@ class Client:
             obj.update(apiVersion=api.api_version, kind=api.kind.name)
         return objects, fields.text(listing, "metadata.resourceVersion")
 
-    def create(self, obj: Object, *, dry_run: bool = False, **options: Any) -> Object:
+    def create(self, obj: Object, *, dry_run: bool = False, strict: bool = False, **options: Any) -> Object:
         path = self.api_of(obj).path(fields.text(obj, "metadata.namespace"))
         query = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None}
+        query["fieldValidation"] = "Strict" if strict else None
         return self.call("POST", path, body=obj, query=query, **options)
 
     def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False, **options: Any) -> Object:
@@ -145,9 +146,11 @@ class Client:
         *,
         previous: bool = False,
         tail: int | None = None,
+        since: int | None = None,
         timeout: float = 30,
     ) -> str:
         query = {"container": container or None, "previous": "true" if previous else None, "tailLines": tail}
+        query["sinceSeconds"] = since
         path = self.api(POD).path(pod.namespace, pod.name, "log")
         data = self.transport.request("GET", path, query=query, timeout=timeout, retry=False)
         return data.decode(errors="replace")

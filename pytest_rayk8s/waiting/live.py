@@ -41,8 +41,8 @@ class LiveWait:
         self._next_look = 0.0
         self._wait: Wait | None = None
 
-    def run(self, predicate: Predicate | None = None, every: float = math.inf) -> Outcome:
-        """Block until the wait ends. A predicate is also asked `every` so many seconds."""
+    def run(self, predicate: Predicate | None = None) -> Outcome:
+        """Block until the wait ends."""
         store = self._store
         with contextlib.ExitStack() as stack:
             stack.callback(self._close)
@@ -59,7 +59,7 @@ class LiveWait:
                 }
                 self._wait = wait = Wait(spec, store.tracker, store.feed(line))
                 stack.enter_context(store.listening(self._observe))
-            outcome = self._until_predicate(wait, predicate, every) if predicate else self._until_goal(wait)
+            outcome = self._until_predicate(wait, predicate) if predicate else self._until_goal(wait)
             self._report_changes(wait)
         self._logs.complete(outcome.verdict)
         return replace(outcome, elapsed=store.now() - self._began)
@@ -91,16 +91,15 @@ class LiveWait:
                 return unread
             confirmed = met
 
-    def _until_predicate(self, wait: Wait, predicate: Predicate, every: float) -> Outcome:
-        store, next_ask = self._store, 0.0
+    def _until_predicate(self, wait: Wait, predicate: Predicate) -> Outcome:
+        store = self._store
+        with store.lock:
+            self._versions.appendleft(self._current())
         while True:
             self._report_changes(wait)
             with store.lock:
-                now = store.feed()
+                store.feed()
                 failure = wait.failure
-                if now >= next_ask:
-                    self._versions.append(self._current())
-                    next_ask = now + every
                 versions = [self._versions.popleft() for _ in range(len(self._versions))]
             # The caller's code runs outside the lock, and may itself read the cluster.
             if any(predicate(version) for version in versions):
@@ -110,7 +109,7 @@ class LiveWait:
                 return failure
             with store.lock:
                 if not self._versions and not wait.failure:
-                    self._sleep(wait, min(wait.next_due, next_ask))
+                    self._sleep(wait, wait.next_due)
 
     def _sleep(self, wait: Wait, until: float) -> None:
         self._check_platform()

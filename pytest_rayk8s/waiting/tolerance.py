@@ -9,6 +9,8 @@ from ..health.exits import Exit
 from ..health.world import World
 from ..model import Key, Verdict
 
+#: In place of reasons: every error, but nothing that is merely blocked.
+ONLY_ERRORS = "*errors"
 # The kubelet goes back and forth between these words for one and the same fault.
 _SAME_FAULT = (
     {"ErrImagePull", "ImagePullBackOff"},
@@ -28,6 +30,8 @@ class Tolerance:
 
     def covers(self, cause: Verdict, world: World) -> bool:
         keys = {ref.key for ref in cause.chain}
+        if ONLY_ERRORS in self.reasons and cause.state != "error":
+            return False
         return self._allows(cause.reason) and self._reaches(keys, [ref.uid for ref in cause.chain], world)
 
     def covers_exit(self, exit: Exit, world: World) -> bool:
@@ -35,7 +39,7 @@ class Tolerance:
 
     def _allows(self, reason: str) -> bool:
         words = next((same for same in _SAME_FAULT if reason in same), {reason})
-        return not self.reasons or not self.reasons.isdisjoint(words)
+        return self.reasons <= {ONLY_ERRORS} or not self.reasons.isdisjoint(words)
 
     def _reaches(self, keys: set[Key], uids: Iterable[str], world: World) -> bool:
         if not self.targets:

@@ -204,9 +204,10 @@ class Tracker:
         verdict = self.judge.verdict(entry) if entry else None
         if not entry or not verdict or verdict.state == "ready":
             self.alarms.ongoing.pop(key, None)
-        elif verdict.state == "error" and self.alarms.guards(key, entry.uid) and self.is_work(key):
-            if left := self.untolerated(verdict):
-                self.alarms.sound(key, left, now)
+            return
+        guarded = verdict.state == "error" and self.alarms.guards(key, entry.uid) and self.is_work(key)
+        if guarded and (left := self.untolerated(verdict)):
+            self.alarms.sound(key, left, now)
 
 
 def _gist(change: Change) -> tuple[object, ...]:

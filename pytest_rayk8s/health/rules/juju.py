@@ -27,6 +27,14 @@ def _accepts(obj: Subject, current: str) -> bool:
     return current == wanted if wanted else current not in ("", "terminated")
 
 
+@rule(GROUP, "Model")
+def model(obj: Subject) -> Verdict:
+    names = obj.get("spec.applications")
+    for name in names if isinstance(names, list) else ():
+        obj.link(obj.find(GROUP, "Application", str(name)))
+    return obj.ready() if obj.links else obj.waiting("NothingToWaitFor", "has no applications")
+
+
 @rule(GROUP, "Application")
 def application(obj: Subject) -> Verdict:
     if fault := _fault(obj, "workload", "the application"):

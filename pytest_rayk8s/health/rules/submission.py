@@ -1,0 +1,50 @@
+"""A job that was submitted to a Ray cluster, as `Cluster.submit` turns it into an object.
+
+`status` is Ray's own job info. `spec.pods` lists the pods that were up when it began.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ... import fields
+from ...model import POD, RAY_CLUSTER, Kind, Verdict
+from ..digest import plain, summarize
+from ..registry import rule
+from ..subject import Subject
+
+SUBMISSION = Kind("rayk8s.dev", "Submission")
+
+
+@rule(*SUBMISSION, finite=True)
+def submission(obj: Subject) -> Verdict:
+    status, said = obj.text("status.status"), obj.text("status.message")
+    if status == "SUCCEEDED":
+        return obj.succeeded()
+    cluster = obj.find(*RAY_CLUSTER, obj.text("spec.cluster"))
+    obj.link(cluster)
+    obj.relax(filter(None, [cluster]))
+    if status in ("FAILED", "STOPPED"):
+        reason = "AppFailed" if status == "FAILED" else status
+        return replace(obj.failed(reason, f"{reason}: {summarize(said)}"), detail=plain(said))
+    for was in obj.items("spec.pods"):
+        if fate := _fate(obj, was):
+            # What the cluster's own verdict has to say, such as OOMKilled, comes first.
+            return obj.error("PodLost", f"Pod/{fields.text(was, 'name')} {fate} while the job ran")
+    return obj.ready("Running") if status == "RUNNING" else obj.waiting(status or "NoStatus", said)
+
+
+def _fate(obj: Subject, was: fields.Object) -> str:
+    pod = obj.find(*POD, fields.text(was, "name"))
+    if not pod or pod.uid != was.get("uid") or pod.terminating:
+        return "was deleted"
+    obj.reads.add(pod.uid)
+    main = fields.text(next(iter(pod.items("spec.containers")), {}), "name")
+    for status in pod.items("status.containerStatuses"):
+        ended = fields.mapping(status, "state.terminated")
+        if status.get("name") == main and (
+            ended or fields.number(status, "restartCount") > fields.number(was, "restarts")
+        ):
+            ended = ended or fields.mapping(status, "lastState.terminated")
+            return f"died ({fields.text(ended, 'reason')}, exit code {fields.number(ended, 'exitCode')})"
+    return ""
