@@ -1,0 +1,127 @@
+"""What KubeRay is told when it calls a simulated head. Jobs run until a test ends them."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from dataclasses import dataclass, field
+
+from .. import fields
+from ..errors import BadInput
+from ..fields import Object
+from ..kube.client import Client
+from ..model import Key, Kind
+from .kubelet import Kubelet
+from .pod import SimulatedPod
+
+Answer = tuple[int, object]
+_SERVICE_HOST = re.compile(r"([a-z0-9-]+)\.([a-z0-9-]+)\.svc(\..*)?")
+_JOB_PATH = re.compile(r"/api/jobs/([^/]+)(/logs|/stop)?")
+
+
+@dataclass
+class RayJob:
+    id: str
+    entrypoint: str = ""
+    #: The uid of the head pod that runs it, once one has been asked about it.
+    head: str = ""
+    submitter: tuple[SimulatedPod, str] | None = None
+    status: str = "RUNNING"
+    message: str = "Job is currently running."
+    log: str = ""
+    began: float = field(default_factory=time.time)
+    ended: float = 0.0
+
+    def info(self) -> Object:
+        times = {"start_time": int(self.began * 1000), "end_time": int(self.ended * 1000)}
+        said = {"status": self.status, "message": self.message, "entrypoint": self.entrypoint}
+        return {"submission_id": self.id, "job_id": "02000000", **said, **times}
+
+
+class Heads:
+    def __init__(self, client: Client, kubelet: Kubelet) -> None:
+        self._client, self._kubelet = client, kubelet
+        self._jobs: dict[tuple[str, str], RayJob] = {}
+        self._applications: dict[str, list[Object]] = {}
+        kubelet.on_start = self._note_submitter
+
+    def answer(self, method: str, host: str, path: str, body: bytes) -> Answer:
+        if not (head := self._pod_at(host)):
+            return 502, f"no simulated head is up at {host}, and nothing is forwarded"
+        if path == "/-/healthz":
+            return 200, "success"
+        if path == "/api/serve/applications/":
+            return self._serve(method, head, body)
+        if path == "/api/jobs/" and method == "POST":
+            asked = json.loads(body)
+            id = asked["submission_id"]
+            self._jobs[head.key.namespace, id] = RayJob(id, asked.get("entrypoint", ""), head.uid)
+            return 200, {"job_id": id, "submission_id": id}
+        if path == "/api/jobs/":
+            return 200, [job.info() for job in list(self._jobs.values()) if job.head == head.uid]
+        if match := _JOB_PATH.fullmatch(path):
+            return self._job(method, head, match[1], match[2])
+        return 404, f"a simulated head has no {path}"
+
+    def end_job(self, namespace: str, id: str, status: str, message: str, log: str) -> None:
+        job = self._jobs.get((namespace, id))
+        if not job or job.ended:
+            raise BadInput(f"the Ray job {id} {'has already ended' if job else 'has not been submitted'}")
+        job.status, job.message, job.log, job.ended = status, message, log, time.time()
+        if job.submitter and job.submitter[0].phase == "Running":
+            # As Ray's own submitter does, it ends well whatever became of the job.
+            self._kubelet.script(*job.submitter, 0, log)
+
+    def job_log(self, namespace: str, id: str) -> str:
+        job = self._jobs.get((namespace, id))
+        return job.log if job else ""
+
+    def _job(self, method: str, head: SimulatedPod, id: str, action: str | None) -> Answer:
+        job = self._jobs.get((head.key.namespace, id))
+        if not job or job.head not in ("", head.uid):
+            return 404, f"Job {id} does not exist"
+        job.head = head.uid
+        if action == "/logs":
+            return 200, {"logs": job.log}
+        if action == "/stop":
+            if not job.ended:
+                self.end_job(head.key.namespace, id, "STOPPED", "Job was intentionally stopped.", "")
+            return 200, {"stopped": True}
+        if method == "DELETE":
+            del self._jobs[head.key.namespace, id]
+            return 200, {"deleted": True}
+        return 200, job.info()
+
+    def _serve(self, method: str, head: SimulatedPod, body: bytes) -> Answer:
+        if method == "PUT":
+            self._applications[head.uid] = fields.items(json.loads(body), "applications")
+            return 200, ""
+        running = {}
+        for application in self._applications.get(head.uid, []):
+            name = application.get("name", "default")
+            parts = [fields.text(each, "name") for each in fields.items(application, "deployments")]
+            deployments = {part: {"name": part, "status": "HEALTHY", "message": ""} for part in parts}
+            running[name] = {"name": name, "status": "RUNNING", "message": "", "deployments": deployments}
+        return 200, {"applications": running}
+
+    def _note_submitter(self, pod: SimulatedPod) -> None:
+        for container in pod.containers:
+            for variable in fields.items(container.spec, "env"):
+                if variable.get("name") == "RAY_JOB_SUBMISSION_ID":
+                    id = fields.text(variable, "value")
+                    self._jobs[pod.key.namespace, id] = RayJob(id, submitter=(pod, container.name))
+
+    def _pod_at(self, host: str) -> SimulatedPod | None:
+        running = [pod for pod in list(self._kubelet.pods.values()) if pod.containers[0].running]
+        if not (match := _SERVICE_HOST.fullmatch(host)):
+            return next((pod for pod in running if pod.address == host), None)
+        service = self._client.find(Key(Kind("", "Service"), match[2], match[1]))
+        selector = fields.mapping(service, "spec.selector").items()
+        for pod in running if selector else ():
+            if (
+                pod.key.namespace == match[2]
+                and selector <= fields.mapping(pod.object, "metadata.labels").items()
+            ):
+                return pod
+        return None

@@ -1,0 +1,193 @@
+"""One simulated pod: its containers' states, and the status and events that a kubelet makes of them."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import dataclass, field
+
+from .. import fields
+from ..errors import BadInput
+from ..fields import Object
+from ..model import Key
+
+FAILURES = ("CrashLoopBackOff", "OOMKilled", "ImagePullBackOff", "Evicted")
+
+
+def _now() -> str:
+    return fields.format_time(time.time())
+
+
+@dataclass
+class Container:
+    spec: Object
+    is_init: bool
+    state: Object = field(default_factory=lambda: {"waiting": {"reason": "ContainerCreating"}})
+    last_state: Object = field(default_factory=dict)
+    restarts: int = 0
+    id: str = ""
+    log: str = ""
+    previous_log: str = ""
+
+    @property
+    def name(self) -> str:
+        return fields.text(self.spec, "name")
+
+    @property
+    def image(self) -> str:
+        return fields.text(self.spec, "image")
+
+    @property
+    def runs_to_completion(self) -> bool:
+        return self.is_init and self.spec.get("restartPolicy") != "Always"
+
+    @property
+    def running(self) -> bool:
+        return "running" in self.state
+
+    @property
+    def exit_code(self) -> int | None:
+        return fields.number(self.state, "terminated.exitCode") if "terminated" in self.state else None
+
+    def start(self) -> None:
+        if self.id:
+            self._shelve()
+            self.restarts += 1
+        self.id = f"containerd://{os.urandom(32).hex()}"
+        self.state, self.log = {"running": {"startedAt": _now()}}, ""
+
+    def exit(self, code: int, reason: str = "", log: str = "") -> None:
+        ended = {"exitCode": code, "reason": reason or ("Error" if code else "Completed")}
+        times = {"startedAt": fields.text(self.state, "running.startedAt") or _now(), "finishedAt": _now()}
+        self.state = {"terminated": ended | times | {"containerID": self.id}}
+        self.log += log
+
+    def hold(self, reason: str, message: str = "") -> None:
+        self._shelve()
+        self.state = {"waiting": {"reason": reason, "message": message}}
+
+    def _shelve(self) -> None:
+        if "terminated" in self.state:
+            self.last_state, self.previous_log = self.state, self.log
+
+    def status(self) -> Object:
+        ready = self.exit_code == 0 if self.runs_to_completion else self.running
+        status = {"name": self.name, "image": self.image, "imageID": "", "restartCount": self.restarts}
+        status |= {"state": self.state, "lastState": self.last_state, "ready": ready, "started": self.running}
+        return status | ({"containerID": self.id} if self.id else {})
+
+
+class SimulatedPod:
+    def __init__(self, obj: Object, address: str) -> None:
+        self.object, self.key, self.uid = obj, Key.of(obj), fields.text(obj, "metadata.uid")
+        self.address = address
+        self.inits = [Container(spec, True) for spec in fields.items(obj, "spec.initContainers")]
+        self.containers = [Container(spec, False) for spec in fields.items(obj, "spec.containers")]
+        #: (type, reason, message, container) of each event that has not been posted yet.
+        self.events: list[tuple[str, str, str, Container | None]] = []
+        self.started = False
+        self.ending = False
+        self._eviction = ""
+        self._began = _now()
+        self._conditions: dict[str, Object] = {}
+
+    @property
+    def ready(self) -> bool:
+        return all(container.running for container in self.containers)
+
+    @property
+    def phase(self) -> str:
+        codes = [container.exit_code for container in self.containers]
+        if self._eviction:
+            return "Failed"
+        if None not in codes and (self.ending or not any(map(self.restarts_after, codes))):
+            return "Failed" if any(codes) else "Succeeded"
+        return "Running" if all(container.id for container in self.containers) else "Pending"
+
+    def restarts_after(self, code: int | None) -> bool:
+        policy = fields.text(self.object, "spec.restartPolicy")
+        return policy == "Always" or (policy == "OnFailure" and bool(code))
+
+    def container(self, name: str = "") -> Container:
+        for container in [*self.containers, *self.inits]:
+            if name in ("", container.name):
+                return container
+        names = ", ".join(each.name for each in [*self.containers, *self.inits])
+        raise BadInput(f"{self.key} has no container {name!r}; it has {names}")
+
+    def start(self, container: Container) -> None:
+        container.start()
+        pulled = f'Container image "{container.image}" already present on machine'
+        self.events += [
+            ("Normal", "Pulled", pulled, container),
+            ("Normal", "Created", f"Created container: {container.name}", container),
+            ("Normal", "Started", f"Started container {container.name}", container),
+        ]
+        if container.runs_to_completion:
+            container.exit(0)
+
+    def back_off(self, container: Container) -> None:
+        where = f"{self.key.name}_{self.key.namespace}({self.uid})"
+        waiting = f"back-off 10s restarting failed container={container.name} pod={where}"
+        container.hold("CrashLoopBackOff", waiting)
+        message = f"Back-off restarting failed container {container.name} in pod {where}"
+        self.events.append(("Warning", "BackOff", message, container))
+
+    def fail_pull(self, container: Container, log: str) -> None:
+        image = container.image
+        cause = f'failed to pull and unpack image "{image}": failed to resolve reference "{image}": '
+        cause += log.strip() or f"{image}: not found"
+        container.hold("ImagePullBackOff", f'Back-off pulling image "{image}": ErrImagePull: {cause}')
+        self.events += [
+            ("Normal", "Pulling", f'Pulling image "{image}"', container),
+            ("Warning", "Failed", f'Failed to pull image "{image}": {cause}', container),
+            ("Warning", "Failed", "Error: ErrImagePull", container),
+            ("Normal", "BackOff", f'Back-off pulling image "{image}"', container),
+            ("Warning", "Failed", "Error: ImagePullBackOff", container),
+        ]
+
+    def evict(self) -> None:
+        self._eviction = "The node was low on resource: memory. "
+        self.events.append(("Warning", "Evicted", self._eviction, None))
+        self.stop(137)
+
+    def stop(self, code: int) -> None:
+        self.ending = True
+        for container in [*self.containers, *self.inits]:
+            if container.running:
+                self.events.append(("Normal", "Killing", f"Stopping container {container.name}", container))
+                container.exit(code)
+
+    def status(self) -> Object:
+        phase = self.phase
+        unready = " ".join(container.name for container in self.containers if not container.running)
+        reason = {"Succeeded": "PodCompleted", "Failed": "PodFailed"}.get(phase, "ContainersNotReady")
+        message = f"containers with unready status: [{unready}]" if reason == "ContainersNotReady" else ""
+        for name in ("Ready", "ContainersReady"):
+            self._set(name, not unready, reason, message)
+        self._set("Initialized", all(container.id for container in self.inits), "ContainersNotInitialized")
+        self._set("PodReadyToStartContainers", self.started and phase in ("Pending", "Running"))
+        status = {
+            "phase": phase,
+            "startTime": self._began,
+            "hostIP": "127.0.0.1",
+            "conditions": list(self._conditions.values()),
+            "containerStatuses": [container.status() for container in self.containers],
+            "initContainerStatuses": [container.status() for container in self.inits],
+        }
+        if self.started:
+            status |= {"podIP": self.address, "podIPs": [{"ip": self.address}]}
+        return status | ({"reason": "Evicted", "message": self._eviction} if self._eviction else {})
+
+    def _set(self, name: str, holds: bool, reason: str = "", message: str = "") -> None:
+        before = self._conditions.get(name, {})
+        self._conditions[name] = {
+            "type": name,
+            "status": str(holds),
+            "lastTransitionTime": before["lastTransitionTime"]
+            if before.get("status") == str(holds)
+            else _now(),
+            # A null clears what an earlier patch has set.
+            "reason": None if holds else reason or None,
+            "message": None if holds else message or None,
+        }
