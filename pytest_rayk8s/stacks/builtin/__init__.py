@@ -1,0 +1,1 @@
+"""The built-in components, at versions that have been run together."""

@@ -1,0 +1,87 @@
+"""The stacks that can be asked for by name."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..errors import SetupError
+from ..settings import Settings
+from .builtin.appwrapper import APPWRAPPER
+from .builtin.codeflare import CODEFLARE, CODEFLARE_WITH_MCAD
+from .builtin.kuberay import KUBERAY
+from .builtin.kueue import KUEUE
+from .builtin.mcad import MCAD
+from .component import Component, Stack
+
+STACKS: dict[str, Stack] = {}
+
+
+def register_stack(stack: Stack) -> Stack:
+    """Make a stack known to `--rayk8s-stack` and the marker.
+
+    >>> register_stack(Stack("mine", [*stack_named("kueue").components, my_component], "queue"))
+    """
+    STACKS[stack.name] = stack
+    return stack
+
+
+register_stack(Stack("none"))
+register_stack(Stack("kuberay", [KUBERAY]))
+register_stack(Stack("kueue", [KUBERAY, KUEUE], "queue"))
+register_stack(Stack("appwrapper", [KUBERAY, KUEUE, APPWRAPPER], "appwrapper"))
+register_stack(Stack("codeflare", [KUBERAY, KUEUE, CODEFLARE], "appwrapper"))
+register_stack(Stack("mcad", [KUBERAY, MCAD], "mcad"))
+register_stack(Stack("codeflare-mcad", [KUBERAY, CODEFLARE_WITH_MCAD], "mcad"))
+
+
+def stack_named(name: str) -> Stack:
+    if name not in STACKS:
+        raise SetupError(f"there is no stack {name!r}; choose from {', '.join(STACKS)}")
+    return STACKS[name]
+
+
+def component_named(name: str, prefer: Stack | None = None) -> Component:
+    known = [each for stack in [*filter(None, [prefer]), *STACKS.values()] for each in stack.components]
+    for component in known:
+        if component.name == name:
+            return component
+    choices = ", ".join(dict.fromkeys(component.name for component in known))
+    raise SetupError(f"there is no component {name!r}; choose from {choices}")
+
+
+def check_names(settings: Settings) -> None:
+    for name in settings.stacks:
+        stack_named(name)
+    for name in [*settings.components, *settings.binaries, *(settings.images.keys() - {"ray", "node"})]:
+        component_named(name)
+
+
+def chosen_stack(settings: Settings) -> Stack:
+    check_names(settings)
+    stack = stack_named(settings.stack)
+    return replace(stack, components=[overridden(component, settings) for component in stack.components])
+
+
+def overridden(component: Component, settings: Settings) -> Component:
+    version = settings.components.get(component.name, component.version)
+    if component.version.startswith("v") and version[:1].isdigit():
+        version = f"v{version}"
+    component = replace(
+        component, version=version, binary=settings.binaries.get(component.name, component.binary)
+    )
+    if image := settings.images.get(component.name):
+        return replace(component, image=image, build_image=False)
+    return component
+
+
+def stacks_that_serve(api_version: str, kind: str) -> list[str]:
+    """The built-in or registered stacks with an operator for this kind."""
+    group, _, version = api_version.rpartition("/")
+    names = []
+    for stack in STACKS.values():
+        groups = {managed.partition("/")[0] for each in stack.components for managed in each.manages}
+        # The two AppWrapper APIs share their group and name.
+        fits = kind != "AppWrapper" or (stack.wrapping == "mcad") == (version == "v1beta1")
+        if group in groups and fits:
+            names.append(stack.name)
+    return names

@@ -1,0 +1,132 @@
+"""Small changes to rendered objects."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import yaml
+
+from .. import fields
+from ..errors import SetupError
+from ..fields import Object
+from ..host.certificates import issue
+
+_RBAC = "rbac.authorization.k8s.io"
+WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+EVERY_VERB = ["get", "list", "watch", "create", "update", "patch", "delete"]
+
+
+def of_kind(objects: Sequence[Object], *kinds: str) -> list[Object]:
+    return [obj for obj in objects if obj["kind"] in kinds]
+
+
+def operator_of(objects: Sequence[Object]) -> Object:
+    """The first Deployment, or an empty dict."""
+    return next(iter(of_kind(objects, "Deployment")), {})
+
+
+def manager_of(deployment: Object) -> Object:
+    containers = fields.items(deployment, "spec.template.spec.containers")
+    return next((each for each in containers if each.get("name") == "manager"), containers[0])
+
+
+def account_of(deployment: Object) -> tuple[str, str]:
+    account = fields.text(deployment, "spec.template.spec.serviceAccountName") or "default"
+    return fields.text(deployment, "metadata.namespace"), account
+
+
+def merge(into: Object, changes: Object) -> Object:
+    for key, value in changes.items():
+        both_nested = isinstance(value, dict) and isinstance(into.get(key), dict)
+        into[key] = merge(into[key], value) if both_nested else value
+    return into
+
+
+def configure(objects: Sequence[Object], name: str, changes: Object) -> Object:
+    """Change the one YAML document in the ConfigMap of this name, and give it."""
+    for config_map in of_kind(objects, "ConfigMap"):
+        if fields.text(config_map, "metadata.name") == name:
+            key, text = next(iter(config_map["data"].items()))
+            configuration = merge(yaml.safe_load(text) or {}, changes)
+            config_map["data"][key] = yaml.safe_dump(configuration)
+            return configuration
+    raise SetupError(f"these manifests have no ConfigMap {name}, so this version cannot be set up")
+
+
+def binding(name: str, role: str, namespace: str, account: str) -> Object:
+    return {
+        "apiVersion": f"{_RBAC}/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": name},
+        "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": role},
+        "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": account}],
+    }
+
+
+def grant(objects: list[Object], name: str, resources: dict[str, list[str]]) -> None:
+    """Give the operator every right to these resources, which are listed by group."""
+    rules = [
+        {"apiGroups": [group], "resources": each, "verbs": EVERY_VERB} for group, each in resources.items()
+    ]
+    role = {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules}
+    objects += [role, binding(name, name, *account_of(operator_of(objects)))]
+
+
+def client_configs(objects: Sequence[Object]) -> Iterator[Object]:
+    """Each place that says how the API server reaches a webhook."""
+    for obj in objects:
+        hooks = fields.items(obj, "webhooks") if obj["kind"] in WEBHOOK_KINDS else []
+        for holder in [*hooks, fields.mapping(obj, "spec.conversion.webhook")]:
+            if config := fields.mapping(holder, "clientConfig"):
+                yield config
+
+
+def give_certificate(name: str, objects: Sequence[Object], present: Object | None = None) -> dict[str, bytes]:
+    """Fill in the webhook's certificate, which the operator would otherwise make and then wait to be mounted.
+
+    One that is `present` in the cluster stays. Gives the files, or none if there are no webhooks.
+    """
+    configs = [config for config in client_configs(objects) if "service" in config]
+    if not configs:
+        return {}
+    files = {key: base64.b64decode(value) for key, value in fields.mapping(present, "data").items()}
+    if "ca.crt" not in files:
+        hosts = {"{name}.{namespace}.svc".format(**config["service"]) for config in configs}
+        # With a name missing, the operators' certificate rotator replaces it.
+        identity = issue(f"{name}-ca", hosts=[f"{name}-ca", *sorted(hosts)], use_rsa=True)
+        pair = {"crt": identity.certificate_pem, "key": identity.key_pem}
+        files = {f"{role}.{part}": pem for role in ("ca", "tls") for part, pem in pair.items()}
+    encoded: dict[str, Any] = {key: base64.b64encode(value).decode() for key, value in files.items()}
+    if secret := certificate_secret(objects):
+        secret["data"] = encoded
+    for config in configs:
+        config["caBundle"] = encoded["ca.crt"]
+    return files
+
+
+def certificate_secret(objects: Sequence[Object]) -> Object | None:
+    """The empty Secret in which an operator that manages its own certificate keeps it."""
+    for secret in of_kind(objects, "Secret"):
+        if fields.text(secret, "metadata.name").endswith("webhook-server-cert") and not secret.get("data"):
+            return secret
+    return None
+
+
+def fit_small_machine(deployment: Object) -> None:
+    """Leave a 2-core runner room for the test, and sit out no delay that is meant for production."""
+    for container in fields.items(deployment, "spec.template.spec.containers"):
+        resources = container.setdefault("resources", {})
+        resources["requests"] = {"cpu": "20m", "memory": "64Mi"}
+        resources.pop("limits", None)
+        container["imagePullPolicy"] = "IfNotPresent"
+        if probe := container.get("readinessProbe"):
+            probe |= {
+                "initialDelaySeconds": 0,
+                "periodSeconds": 1,
+                "timeoutSeconds": 5,
+                "failureThreshold": 10,
+            }
+        if probe := container.get("livenessProbe"):
+            probe |= {"timeoutSeconds": 10, "failureThreshold": 10}

@@ -1,0 +1,85 @@
+"""From a component to its objects. Upstream's files are never kept in this package."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import tempfile
+from pathlib import Path
+
+from .. import fields
+from ..errors import SetupError
+from ..fields import Object
+from ..files.objects import from_text, load
+from ..host import download, golang
+from ..host.cache import cached
+from ..host.processes import run
+from ..host.programs import program
+from .component import Component
+from .edits import of_kind
+
+
+def render(component: Component, mirror: Path | None, *, prefer_module: bool) -> list[Object]:
+    if component.repository or component.module:
+        objects = _from_upstream(component, mirror, prefer_module)
+    else:
+        objects = _read(component, None)
+    if component.adjust:
+        component.adjust(objects)
+    for deployment in of_kind(objects, "Deployment"):
+        deployment["metadata"].setdefault("namespace", component.namespace or "default")
+    named = {component.namespace, *(fields.text(obj, "metadata.namespace") for obj in objects)}
+    made = {fields.text(obj, "metadata.name") for obj in of_kind(objects, "Namespace")}
+    for name in sorted(named - made - {"", "default", "kube-system"}):
+        objects.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    return objects
+
+
+def _from_upstream(component: Component, mirror: Path | None, prefer_module: bool) -> list[Object]:
+    mirrored = mirror / component.repository / component.version if mirror and component.repository else None
+    if mirrored and mirrored.is_dir():
+        root = mirrored / component.module_folder
+    elif component.module and (prefer_module or component.build_image or not component.repository):
+        root = golang.module_config(component.module, component.version)
+    else:
+        root = download.repository_tag(component.repository, component.version) / component.module_folder
+    if not component.kustomize:
+        return _read(component, root)
+
+    def fill(folder: Path) -> None:
+        (folder / "objects.json").write_text(json.dumps(_read(component, root)))
+
+    # Kustomize and YAML take seconds over KubeRay's CRDs.
+    digest = hashlib.sha256(str(component.kustomize).encode())
+    for file in sorted((root / Path(component.kustomize).parts[0]).rglob("*")):
+        if file.is_file():
+            digest.update(file.name.encode() + file.read_bytes())
+    folder = cached("rendered", f"{component.name}-{component.version}-{digest.hexdigest()[:16]}", fill)
+    objects: list[Object] = json.loads((folder / "objects.json").read_bytes())
+    return objects
+
+
+def _read(component: Component, root: Path | None) -> list[Object]:
+    if component.kustomize:
+        folder = (root or Path()) / component.kustomize
+        if not folder.is_dir():
+            raise SetupError(f"{component} has no kustomize folder {folder}")
+        return from_text(run([program("kubectl"), "kustomize", folder], timeout=120).stdout, str(folder))
+    if component.chart:
+        return _from_chart(component, root / component.chart if root else component.chart)
+    inside = root and isinstance(component.manifest, (str, Path))
+    return load(root / str(component.manifest) if root and inside else component.manifest)
+
+
+def _from_chart(component: Component, chart: str | Path) -> list[Object]:
+    version = (
+        ["--version", component.version.removeprefix("v")]
+        if "://" in str(chart) and component.version
+        else []
+    )
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as values:
+        json.dump(dict(component.values), values)
+        values.flush()
+        command: list[str | Path] = [program("helm"), "template", component.name, chart, *version]
+        command += ["--namespace", component.namespace or "default", "--values", values.name]
+        return from_text(run([*command, "--include-crds", "--skip-tests"], timeout=300).stdout, str(chart))
