@@ -35,7 +35,8 @@ def headline(outcome: Outcome, spec: WaitSpec, timed: bool = True) -> str:
     if outcome.ending == "lapsed":
         return f"{subject} was not {spec.goal}{after} of {spec.idle_period:g}s: {verdict.reason}"
     if outcome.ending == "timeout" and timed:
-        return f"{subject} is still not {'as wanted' if spec.by_predicate else spec.goal}{after}: {verdict.reason}"
+        goal = "as wanted" if spec.by_predicate else spec.goal
+        return f"{subject} is still not {goal}{after}: {verdict.reason}"
     return f"{subject} {_VERBS[verdict.state]}{after}: {verdict.reason}"
 
 

@@ -7,10 +7,12 @@ import contextlib
 import json
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from .. import fields
 from ..fields import Object
+from ..model import Verdict
 
 MASK = "[redacted]"
 _WORDS = r"passw(?:or)?d|passphrase|secret|token|credential|api[_-]?key|access[_-]?key|private[_-]?key"
@@ -69,6 +71,12 @@ class Redactor:
         for shape in _SHAPES:
             text = shape.sub(rf"\1{MASK}", text)
         return _ASSIGNMENT.sub(_mask_assignment, text) if _SECRET_NAME.search(text) else text
+
+    def verdict(self, verdict: Verdict) -> Verdict:
+        others = tuple(map(self.verdict, verdict.others))
+        return replace(
+            verdict, message=self.text(verdict.message), detail=self.text(verdict.detail), others=others
+        )
 
     def value(self, value: Any, name: str = "") -> Any:
         """A copy of an object without its secrets. What identifies objects stays, so that it replays."""
