@@ -1,0 +1,86 @@
+"""Starting the daemon and talking to it."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...errors import BadInput, Rejected, SetupError
+from ...fields import Object
+from ...host.processes import end_of, environment, tail
+from ...kube.client import Client
+from ...kube.connection import Connection
+
+
+def start_daemon(folder: Path) -> dict[str, int]:
+    """Gives its ports."""
+    (folder / "logs").mkdir(exist_ok=True)
+    log = folder / "logs" / "simulator.log"
+    # It must import this very package, however that came to be importable here.
+    path = os.pathsep.join(str(Path(each).absolute()) for each in sys.path)
+    with log.open("ab") as errors:
+        daemon = subprocess.Popen(
+            [sys.executable, "-m", f"{__package__}.daemon", folder],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            cwd=folder,
+            env=environment(PYTHONPATH=path),
+            start_new_session=True,
+        )
+    threading.Thread(target=daemon.wait, name="rayk8s-daemon", daemon=True).start()
+    assert daemon.stdout
+    with daemon.stdout:
+        line = daemon.stdout.readline()
+    if not line:
+        raise SetupError(f"the simulator did not start:\n{tail(end_of(log))}")
+    ports: dict[str, int] = json.loads(line)
+    return ports
+
+
+class Control:
+    def __init__(self, folder: Path, ports: Mapping[str, int]) -> None:
+        self.folder = folder
+        self.ports = ports
+        self._client = Client(Connection.in_folder(f"https://127.0.0.1:{ports['control']}", folder))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def ask(self, action: str, within: float = 30, /, **arguments: Any) -> Object:
+        try:
+            return self._client.call("POST", f"/{action}", body=arguments, timeout=within, retry=False)
+        except Rejected as refusal:
+            raise (BadInput if refusal.reason == "BadInput" else SetupError)(str(refusal)) from None
+
+    def spawn(self, name: str, command: Sequence[str | Path], **env: str) -> None:
+        """Start a program that knows nothing of the user's clusters, and can reach only loopback."""
+        proxy = f"http://127.0.0.1:{self.ports['proxy']}"
+        # Go never sends loopback through a proxy.
+        bare = {"HOME": str(self.folder), "PATH": "/usr/bin:/bin", "HTTP_PROXY": proxy, "HTTPS_PROXY": proxy}
+        self.ask("spawn", name=name, program={"command": list(map(str, command)), "env": bare | env})
+
+    def processes(self, after: int = -1, timeout: float = 0) -> Object:
+        """`pids` and `exits` by name, once `changes` has passed `after`."""
+        return self.ask("processes", timeout + 10, after=after, timeout=timeout)
+
+    def log(self, name: str) -> Path:
+        return self.folder / "logs" / f"{name}.log"
+
+    def check(self, *names: str) -> None:
+        """Raise if one of these programs has ended."""
+        for name, code in self.processes()["exits"].items():
+            if name in names:
+                raise SetupError(
+                    f"{name} {how_it_ended(code)}; its log ends:\n{tail(end_of(self.log(name)))}"
+                )
+
+
+def how_it_ended(code: int) -> str:
+    return f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"

@@ -1,0 +1,188 @@
+"""The embedded provider."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import shutil
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from ...errors import Rayk8sError, SetupError, Unreachable
+from ...health.world import Operator
+from ...host.cache import cached, progress
+from ...host.processes import end_of, tail, together
+from ...kube.connection import Connection
+from ...model import NAMESPACE, NODE, Key, Kind
+from ...simulate.node import SANDBOX_TAINT, SHARED_CAPACITY, SHARED_NODE, node
+from ...stacks import Component, edits, install
+from ...waiting.lines import operator_from
+from ..base import NodeRequest, OwnProvider
+from . import control_plane, operators
+from .control import Control, how_it_ended, start_daemon
+from .control_plane import CONTROLLERS, STORAGE
+
+_START_TIMEOUT = 120
+_DEFAULT_ACCOUNT = Key(Kind("", "ServiceAccount"), "default", "default")
+
+
+class Embedded(OwnProvider):
+    name = "embedded"
+    simulated = True
+    control: Control
+
+    @staticmethod
+    def check(components: Sequence[Component]) -> None:
+        """Refuse, before anything is fetched, an operator that is known not to run here."""
+        for component in components:
+            if component.manages and isinstance(component.local, str):
+                raise operators.refuse(component)
+
+    def start(self, components: Sequence[Component]) -> None:
+        self._programs = control_plane.find_programs(self.settings.k8s)
+        prepared = [operators.prepare(component, self.settings.mirror) for component in components]
+        progress.info(
+            "starting an embedded platform with %s", ", ".join(map(str, components)) or "no operator"
+        )
+        control_plane.make_credentials(self.folder)
+        shutil.copytree(self._saved_state(prepared) / "etcd", self.folder / "etcd")
+        self._start_storage()
+        control_plane.start_controllers(self.control, self._programs)
+        runs = [partial(operators.run, self.client, self.control, each) for each in prepared]
+        together(self._start_simulator, self._observe, *runs)
+        install.until(
+            self._has_controllers, _START_TIMEOUT, lambda: "the controller manager has done nothing"
+        )
+        self._monitor([install.as_operator(each.component) for each in prepared if each.program])
+
+    def adopt(self) -> None:
+        self._connect_to_daemon()
+        self._connect(Connection.in_folder(self.record.details["server"], self.folder))
+        recorded = [operator_from(line) for line in self.record.operators]
+        self.control.check(*STORAGE, *CONTROLLERS, *(operator.name for operator in recorded))
+        self._observe(timeout=5)
+        self._monitor(recorded)
+
+    def install(self, components: Sequence[Component]) -> None:
+        for component in components:
+            install.check_needs(self.client, component)
+            self.check([component])
+            prepared = operators.prepare(component, self.settings.mirror)
+            operators.apply_fixed(self.client, prepared)
+            if edits.of_kind(prepared.objects, "CustomResourceDefinition"):
+                # Its garbage collector would learn of the new kinds up to 30 seconds late.
+                self.control.ask("spawn", name="kube-controller-manager")
+            operators.run(self.client, self.control, prepared)
+            self.observer.rediscover()
+            if prepared.program:
+                self._depend_on(install.as_operator(component))
+
+    def load_image(self, image: str, *, if_held: bool = False) -> None:
+        """Simulated pods pull nothing."""
+
+    def add_node(self, request: NodeRequest) -> tuple[str, Callable[[], None]]:
+        own = {"key": SANDBOX_TAINT, "value": request.namespace, "effect": "NoSchedule"}
+        # From now on the namespace's pods go to its own nodes, and only there.
+        annotations = {
+            "scheduler.alpha.kubernetes.io/defaultTolerations": json.dumps([own | {"operator": "Equal"}]),
+            "scheduler.alpha.kubernetes.io/node-selector": f"{SANDBOX_TAINT}={request.namespace}",
+        }
+        self.client.patch(Key(NAMESPACE, "", request.namespace), {"metadata": {"annotations": annotations}})
+        labels = {**request.labels, SANDBOX_TAINT: request.namespace}
+        capacity = {"cpu": "8", "memory": "32Gi", **request.capacity}
+        self.client.create(
+            node(request.name, self.control.ports["control"], capacity, labels, [own, *request.taints])
+        )
+        return request.name, partial(self.client.delete, Key(NODE, "", request.name))
+
+    def remove(self) -> None:
+        if "ports" in self.record.details:
+            # Only our daemon passes the handshake, and one that does not answer has ended its children.
+            with contextlib.suppress(Unreachable, OSError):
+                control = Control(self.folder, self.record.details["ports"])
+                with contextlib.closing(control):
+                    control.ask("stop")
+
+    def _saved_state(self, prepared: Sequence[operators.Prepared]) -> Path:
+        """etcd's data with the stack's CRDs and roles in it, which saves half of each start."""
+
+        def fill(folder: Path) -> None:
+            self._start_storage()
+            for each in prepared:
+                operators.apply_fixed(self.client, each)
+            self.disconnect()
+            self.remove()
+            for unused in (self.folder / "etcd").rglob("*.tmp"):
+                unused.unlink()
+            shutil.move(self.folder / "etcd", folder / "etcd")
+
+        stamps = [(str(path), path.stat().st_size) for path in self._programs.values()]
+        facts = json.dumps([stamps, [(each.component.needs, each.fixed) for each in prepared]])
+        return cached("states", hashlib.sha256(facts.encode()).hexdigest()[:20], fill)
+
+    def _connect_to_daemon(self) -> None:
+        self.control = Control(self.folder, self.record.details["ports"])
+        self._closing.callback(self.control.close)
+
+    def _start_storage(self) -> None:
+        self.record.details["ports"] = start_daemon(self.folder)
+        self._connect_to_daemon()
+        self.record.details["server"] = server = control_plane.start_storage(self.control, self._programs)
+        self.record.save()
+        control_plane.write_kubeconfig(self.folder / "kubeconfig", self.folder, server)
+        self._connect(Connection.in_folder(server, self.folder))
+
+        def is_ready() -> bool:
+            self.control.check(*STORAGE)
+            return self._is_answering()
+
+        def silence() -> str:
+            return f"the API server is not ready; its log ends:\n{tail(end_of(self.control.log(STORAGE[1])))}"
+
+        install.until(is_ready, _START_TIMEOUT, silence)
+
+    def _start_simulator(self) -> None:
+        self.client.create(node(SHARED_NODE, self.control.ports["control"], SHARED_CAPACITY))
+        self.control.ask("simulate", server=self.record.details["server"])
+
+    def _has_controllers(self) -> bool:
+        self.control.check(*STORAGE, *CONTROLLERS)
+        return self.client.find(_DEFAULT_ACCOUNT) is not None
+
+    def _depend_on(self, operator: Operator) -> None:
+        self.logs.files[operator.name] = self.control.log(operator.name)
+        super()._depend_on(operator)
+
+    def _monitor(self, running: Sequence[Operator]) -> None:
+        for operator in running:
+            self._depend_on(operator)
+        done = threading.Event()
+        self._closing.callback(done.set)
+        threading.Thread(target=self._follow_exits, args=(done,), name="rayk8s-monitor", daemon=True).start()
+
+    def _follow_exits(self, done: threading.Event) -> None:
+        seen = -1
+        try:
+            while not done.is_set():
+                state = self.control.processes(seen, 60)
+                seen = state["changes"]
+                if not done.is_set():
+                    self.control.check(*STORAGE, *CONTROLLERS)
+                    self._note_exits(state["exits"])
+        except Rayk8sError as error:
+            log = tail(end_of(self.control.log("simulator")))
+            cause = (
+                f"its simulator has gone; its log ends:\n{log}" if isinstance(error, Unreachable) else error
+            )
+            self.observer.store.die(SetupError(f"the platform has died: {cause}"))
+
+    def _note_exits(self, exits: dict[str, int]) -> None:
+        for name, operator in list(self.operators.items()):
+            down = how_it_ended(exits[name]) if name in exits else ""
+            if down != operator.down:
+                self._depend_on(
+                    operator._replace(down=down, log=end_of(self.control.log(name)) if down else "")
+                )

@@ -1,0 +1,152 @@
+"""The daemon's two loopback ports: one for its users and the API server, one as the operators' proxy."""
+
+from __future__ import annotations
+
+import json
+import logging
+import socketserver
+import ssl
+import threading
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from ...errors import BadInput, Rayk8sError
+from ...fields import Object
+
+if TYPE_CHECKING:
+    from ...simulate.heads import Heads
+    from ...simulate.kubelet import Kubelet
+    from .daemon import Supervisor
+
+logger = logging.getLogger(__name__)
+Answer = tuple[int, object]
+Route = Callable[["_Handler", bytes], Answer]
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, route: Route, tls: ssl.SSLContext | None) -> None:
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.route, self._tls = route, tls
+        threading.Thread(target=self.serve_forever, args=(60,), daemon=True).start()
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        with self._tls.wrap_socket(request, server_side=True) if self._tls else request as connection:
+            _Handler(connection, client_address, self)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        logger.debug("a connection failed", exc_info=True)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+    afterwards: Callable[[], None] | None = None
+
+    def _answer(self) -> None:
+        body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
+        try:
+            status, content = self.server.route(self, body)
+        except Rayk8sError as error:
+            status, content = 400, {"message": str(error), "reason": type(error).__name__}
+        except Exception as error:
+            logger.exception("%s %s", self.command, self.path)
+            status, content = 500, {"message": repr(error)}
+        data = (content if isinstance(content, str) else json.dumps(content)).encode()
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+        if self.afterwards:
+            self.afterwards()
+
+    do_GET = do_POST = do_PUT = do_DELETE = do_CONNECT = _answer
+
+    def log_message(self, format: str, *args: Any) -> None:
+        logger.debug(format, *args)
+
+
+class Servers:
+    def __init__(self, supervisor: Supervisor) -> None:
+        self.answered_stop = threading.Event()
+        self._supervisor = supervisor
+        self._simulator: tuple[Kubelet, Heads] | None = None
+        folder = supervisor.folder
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(folder / "server.crt", folder / "server.key")
+        tls.load_verify_locations(folder / "ca.crt")
+        tls.verify_mode = ssl.CERT_REQUIRED
+        servers = {"control": _Server(self._control, tls), "proxy": _Server(self._proxy, None)}
+        self.ports = {name: server.server_address[1] for name, server in servers.items()}
+
+    def _proxy(self, request: _Handler, body: bytes) -> Answer:
+        url = urlsplit(request.path)
+        if not self._simulator or request.command == "CONNECT":
+            return 502, "nothing is forwarded from an embedded platform"
+        return self._simulator[1].answer(request.command, url.hostname or "", url.path, body)
+
+    def _control(self, request: _Handler, body: bytes) -> Answer:
+        url = urlsplit(request.path)
+        action, *names = map(unquote, url.path.strip("/").split("/"))
+        asked: Object = json.loads(body or b"{}")
+        if action == "containerLogs":
+            return self._container_log(parse_qs(url.query), *names)
+        if action == "processes":
+            return 200, self._supervisor.processes(asked["after"], asked["timeout"])
+        if action == "spawn":
+            self._supervisor.spawn(asked["name"], asked.get("program"))
+        elif action == "stop":
+            request.afterwards = self.answered_stop.set
+            self._supervisor.stop()
+        elif action == "simulate":
+            self._simulate(asked["server"])
+        elif action in ("pod", "job", "job-log"):
+            return 200, self._script(action, asked)
+        else:
+            return 404, {"message": f"a simulated node cannot {action}"}
+        return 200, {}
+
+    def _simulate(self, server: str) -> None:
+        # Imported late, so that the API server is already starting meanwhile.
+        from ...kube.client import Client
+        from ...kube.connection import Connection
+        from ...simulate.heads import Heads
+        from ...simulate.kubelet import Kubelet
+
+        client = Client(Connection.in_folder(server, self._supervisor.folder))
+        kubelet = Kubelet(client)
+        self._simulator = kubelet, Heads(client, kubelet)
+        kubelet.start()
+
+    def _script(self, action: str, asked: Object) -> Object:
+        assert self._simulator, "a platform has no users until it simulates"
+        kubelet, heads = self._simulator
+        if action == "job-log":
+            return {"log": heads.job_log(**asked)}
+        if action == "job":
+            heads.end_job(**asked)
+        elif pod := kubelet.pods.get(asked["uid"]):
+            kubelet.script(pod, asked["container"], asked["outcome"], asked["log"])
+        else:
+            raise BadInput("the pod is not on a node")
+        return {}
+
+    def _container_log(
+        self, query: dict[str, list[str]], namespace: str, name: str, container: str
+    ) -> Answer:
+        pod = self._simulator[0].find(namespace, name) if self._simulator else None
+        if not pod:
+            return 404, f'pod "{name}" does not exist'
+        found = pod.container(container)
+        previous = query.get("previous") == ["true"]
+        if previous and not found.last_state:
+            return 400, f'previous terminated container "{container}" in pod "{name}" not found'
+        if not found.id:
+            return 400, f'container "{container}" in pod "{name}" is waiting to start'
+        lines = (found.previous_log if previous else found.log).splitlines(keepends=True)
+        return 200, "".join(lines[max(0, len(lines) - int(query.get("tailLines", [len(lines)])[0])) :])

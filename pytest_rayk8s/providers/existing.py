@@ -1,0 +1,71 @@
+"""Someone's cluster, reached only through the kubeconfig that they named."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+from ..errors import Rejected, SetupError
+from ..health.operators import WELL_KNOWN
+from ..health.world import Operator
+from ..kube.connection import KubeconfigConnection
+from ..model import DEPLOYMENT, Key, Kind
+from ..stacks import Component, install
+from . import in_cluster
+from .base import Provider
+
+
+class Existing(Provider):
+    name = "existing"
+    ours = False
+
+    def start(self, components: Sequence[Component]) -> None:
+        assert self.settings.kubeconfig, "the settings have checked that"
+        self._connect(KubeconfigConnection(self.settings.kubeconfig, self.settings.context))
+        try:
+            self._observe(timeout=10)
+        except Rejected as refusal:
+            raise SetupError(f"the cluster of {self.settings.kubeconfig} refuses us: {refusal}") from None
+        if not f"{self.kubernetes}.".startswith(f"{self.settings.k8s}.") and self.settings.k8s:
+            raise SetupError(f"this cluster runs Kubernetes {self.kubernetes}, not {self.settings.k8s}")
+        if self.settings.install:
+            self.install(components)
+        for component in components:
+            self._check_served(component)
+        self._find_operators()
+
+    def install(self, components: Sequence[Component]) -> None:
+        for component in components:
+            install.check_needs(self.client, component)
+            if component.binary or component.build_image:
+                raise SetupError(
+                    f"{component} has no image that this cluster can pull; "
+                    f"push one and name it with --rayk8s-image {component.name}=IMAGE"
+                )
+            prepared = in_cluster.prepare(self, component, component.tagged_image)
+            in_cluster.apply_definitions(self, [prepared])
+            in_cluster.apply_operators(self, [prepared])
+            self.observer.rediscover()
+            if deployment := in_cluster.prove(self, *prepared):
+                self._depend_on(install.as_operator(component, deployment))
+
+    def _check_served(self, component: Component) -> None:
+        kinds = [Kind(*managed.split("/")) for managed in component.manages]
+        if kinds and not any(kind in self.client.apis() for kind in kinds[:1]):
+            raise SetupError(
+                f"this cluster does not serve {component.manages[0]}, so {component.name} is not installed; "
+                "pass --rayk8s-install to install the stack, or choose another with --rayk8s-stack"
+            )
+
+    def _find_operators(self) -> None:
+        """As far as these credentials may see them."""
+        known = {operator.deployment for operator in self.operators.values()}
+        with contextlib.suppress(Rejected):
+            for deployment in self.client.list_all(self.client.api(DEPLOYMENT), metadata_only=True)[0]:
+                key = Key.of(deployment)
+                if key.name in WELL_KNOWN and key not in known and self._is_wanted(key):
+                    self._depend_on(Operator(key.name, WELL_KNOWN[key.name], key))
+
+    def _is_wanted(self, key: Key) -> bool:
+        # One that was switched off before we came has a successor, or the first wait will say so.
+        return bool(self.client.get(key)["spec"].get("replicas", 1))

@@ -1,0 +1,76 @@
+"""Installing components whose operators run as pods."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..errors import SetupError
+from ..fields import Object
+from ..host.cache import progress
+from ..model import CRD, DEPLOYMENT, Key
+from ..report.message import describe, headline, log_of
+from ..report.redact import Redactor
+from ..stacks import Component, edits, install
+from ..stacks.render import render
+from ..waiting.live import LiveWait
+from ..waiting.spec import WaitSpec
+from .base import Provider
+
+_TIMEOUT = 600
+_STABLE = 1.0
+Prepared = tuple[Component, list[Object]]
+
+
+def prepare(provider: Provider, component: Component, image: str) -> Prepared:
+    objects = render(component, provider.settings.mirror, prefer_module=False)
+    if deployment := edits.operator_of(objects):
+        manager = edits.manager_of(deployment)
+        manager["image"] = image or manager["image"]
+        if provider.ours:
+            edits.fit_small_machine(deployment)
+    return component, objects
+
+
+def apply_definitions(provider: Provider, prepared: Sequence[Prepared]) -> None:
+    client = provider.client
+    for component, objects in prepared:
+        install.check_needs(client, component)
+        progress.info("installing %s", component)
+        if secret := edits.certificate_secret(objects):
+            edits.give_certificate(component.name, objects, client.find(Key.of(secret)))
+        install.apply_definitions(client, component, objects)
+
+
+def apply_operators(provider: Provider, prepared: Sequence[Prepared]) -> None:
+    # Every webhook comes last, or one that is not up yet would hold back the next operator's pod.
+    for webhooks in (False, True):
+        for component, objects in prepared:
+            rest = [obj for obj in objects if obj["kind"] != CRD.name]
+            part = [obj for obj in rest if (obj["kind"] in edits.WEBHOOK_KINDS) == webhooks]
+            install.apply_objects(provider.client, component, part)
+
+
+def prove(provider: Provider, component: Component, objects: Sequence[Object]) -> Key | None:
+    """Wait until the component is up, and give its operator's Deployment."""
+    keys = [Key.of(obj) for obj in edits.of_kind(objects, DEPLOYMENT.name, "StatefulSet", "DaemonSet")]
+
+    def check() -> None:
+        wait_until_up(provider, str(component), keys)
+
+    check()
+    install.prove_webhook(provider.client, component, check, 120)
+    return next((key for key in keys if key.kind == DEPLOYMENT), None)
+
+
+def wait_until_up(provider: Provider, what: str, keys: Sequence[Key], timeout: float = _TIMEOUT) -> None:
+    for namespace in dict.fromkeys(key.namespace for key in keys):
+        provider.observer.follow(namespace, operators_only=True)
+        spec = WaitSpec(namespace, tuple(key for key in keys if key.namespace == namespace), timeout=timeout)
+        # A new cluster's node is tainted until its network is up, which is no reason to give up.
+        spec = replace(spec, idle_period=_STABLE, blocked_after=120)
+        outcome = LiveWait(provider.observer, provider.logs, spec).run()
+        if outcome.ending != "met":
+            log = log_of(outcome.verdict, provider.observer.store.tracker)
+            title = f"{what} did not come up: {headline(outcome, spec)}"
+            raise SetupError(Redactor().text(describe(title, outcome.verdict, log)))

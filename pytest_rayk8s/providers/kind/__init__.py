@@ -1,0 +1,1 @@
+"""Real containers in a kind cluster."""

@@ -1,0 +1,62 @@
+"""What kind is told to make."""
+
+from __future__ import annotations
+
+import json
+
+from ...errors import BadInput, SetupError
+from ...fields import Object
+from ...files.decoding import read_file
+from ...files.syntax import parse
+from ...host.programs import DEFAULT_KUBERNETES
+from ...settings import Settings
+
+#: The node images that were published with the pinned kind.
+NODE_VERSIONS = ("1.35.0", "1.34.3", "1.33.7", "1.32.11", "1.31.14")
+#: One replica, which nothing makes wait, leaves a runner another tenth of a core.
+LIGHT_DNS = [
+    {"op": "replace", "path": "/spec/replicas", "value": 1},
+    {"op": "add", "path": "/spec/template/spec/containers/0/readinessProbe/periodSeconds", "value": 1},
+]
+
+
+def node_image(settings: Settings) -> str:
+    """Empty where the user's own configuration decides."""
+    if image := settings.images.get("node"):
+        return image
+    if settings.kind_config and not settings.k8s:
+        named = any(node.get("image") for node in for_settings(settings).get("nodes") or ())
+        return "" if named else f"kindest/node:v{DEFAULT_KUBERNETES}"
+    version = settings.k8s or DEFAULT_KUBERNETES
+    if version.count(".") == 1:
+        known = [each for each in NODE_VERSIONS if each.startswith(f"{version}.")]
+        if not known:
+            raise SetupError(
+                f"no node image is known for {version}; give a full version: {', '.join(NODE_VERSIONS)}"
+            )
+        version = known[0]
+    return f"kindest/node:v{version}"
+
+
+def for_settings(settings: Settings) -> Object:
+    if path := settings.kind_config:
+        if settings.workers:
+            raise SetupError(
+                "--rayk8s-workers and --rayk8s-kind-config both say which nodes to make; drop one"
+            )
+        try:
+            documents = [value for value, _ in parse(read_file(path), str(path)) if value is not None]
+        except BadInput as error:
+            raise SetupError(str(error)) from None
+        if len(documents) != 1 or not isinstance(documents[0], dict) or documents[0].get("kind") != "Cluster":
+            raise SetupError(f"{path} is not a kind configuration: one document of kind Cluster")
+        return documents[0]
+    # With one control plane there is no election to win, and on a busy machine there is one to lose.
+    alone = {"extraArgs": {"leader-elect": "false"}}
+    patch = {"kind": "ClusterConfiguration", "controllerManager": alone, "scheduler": alone}
+    return {
+        "apiVersion": "kind.x-k8s.io/v1alpha4",
+        "kind": "Cluster",
+        "nodes": [{"role": "control-plane"}, *[{"role": "worker"}] * settings.workers],
+        "kubeadmConfigPatches": [json.dumps(patch)],
+    }

@@ -1,0 +1,82 @@
+"""Images as archives: saved from the engine, or made from one program."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import struct
+import tarfile
+from pathlib import Path
+
+from ...errors import SetupError
+from ...host.golang import ARCHITECTURE
+from .engine import Engine
+
+# The type of the ELF header that names a dynamic loader.
+_NEEDS_LOADER = struct.pack("<I", 3)
+
+
+def id_in(engine: Engine, image: str) -> str:
+    """Empty if the engine does not hold it."""
+    result = engine.run("image", "inspect", "--format", "{{.Id}}", "--", image, check=False)
+    return "" if result.returncode else result.stdout.strip().removeprefix("sha256:")
+
+
+def save(engine: Engine, image: str, archive: Path) -> None:
+    # Docker's containerd store would list platforms whose layers it lacks. Older engines have no such flag.
+    one_platform = ["--platform", f"linux/{ARCHITECTURE}"]
+    if engine.run("save", *one_platform, "-o", archive, "--", image, timeout=1800, check=False).returncode:
+        engine.run("save", "-o", archive, "--", image, timeout=1800)
+
+
+def full_name(image: str) -> str:
+    """As containerd lists it."""
+    first, slash, _ = image.partition("/")
+    if not slash:
+        image = f"docker.io/library/{image}"
+    elif "." not in first and ":" not in first and first != "localhost":
+        image = f"docker.io/{image}"
+    return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
+
+
+def from_program(name: str, program: Path, archive: Path) -> str:
+    """Write an image that holds only `/manager` and an empty `/tmp`, and give its name."""
+    content = program.read_bytes()
+    _check_static(program, content)
+    layer = _tar({"manager": content, "tmp/": b""})
+    digest = hashlib.sha256(layer).hexdigest()
+    configuration = {
+        "architecture": ARCHITECTURE,
+        "os": "linux",
+        "config": {"Entrypoint": ["/manager"], "User": "65532:65532", "WorkingDir": "/"},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
+    }
+    image = f"localhost/rayk8s/{name}:{digest[:12]}"
+    manifest = [{"Config": "config.json", "RepoTags": [image], "Layers": ["layer.tar"]}]
+    described = {"config.json": configuration, "manifest.json": manifest}
+    archive.write_bytes(
+        _tar({"layer.tar": layer, **{file: json.dumps(v).encode() for file, v in described.items()}})
+    )
+    return image
+
+
+def _tar(files: dict[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = len(content), 0o755
+            if name.endswith("/"):
+                member.type, member.mode = tarfile.DIRTYPE, 0o1777
+            tar.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def _check_static(program: Path, content: bytes) -> None:
+    advice = "build it with CGO_ENABLED=0 GOOS=linux"
+    if content[:5] != b"\x7fELF\x02" or len(content) < 64:
+        raise SetupError(f"{program} is not a 64-bit Linux program; {advice}")
+    (start,), (size, count) = struct.unpack_from("<Q", content, 32), struct.unpack_from("<HH", content, 54)
+    if any(content[at : at + 4] == _NEEDS_LOADER for at in range(start, start + size * count, size or 1)):
+        raise SetupError(f"{program} needs shared libraries, and its image has none; {advice}")

@@ -1,0 +1,239 @@
+"""The kind provider."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+
+import filelock
+import yaml
+
+from ... import fields
+from ...build import GPU
+from ...errors import Rayk8sError, SetupError
+from ...host import golang
+from ...host.cache import progress, write_private
+from ...host.processes import in_background, run, tail, together
+from ...host.programs import program
+from ...kube.connection import Connection
+from ...model import DEPLOYMENT, NODE, Key
+from ...model import Kind as ObjectKind
+from ...stacks import Component, edits, install
+from ...waiting.lines import operator_from
+from .. import in_cluster
+from ..base import NodeRequest, OwnProvider
+from . import configuration, images
+from .engine import Engine, find_engine
+
+_DNS = Key(DEPLOYMENT, "kube-system", "coredns")
+_DEFAULT_ACCOUNT = Key(ObjectKind("", "ServiceAccount"), "default", "default")
+_LOADED = "rayk8s.dev/source"
+#: A component's objects, and the archive of its image if nodes need not pull that.
+Staged = tuple[in_cluster.Prepared, "Path | None"]
+
+
+class Kind(OwnProvider):
+    name = "kind"
+
+    @property
+    def engine(self) -> Engine:
+        return Engine(self.record.details["engine"], self.record.details["address"])
+
+    def start(self, components: Sequence[Component]) -> None:
+        if not (engine := find_engine()):
+            raise SetupError("kind needs Docker or Podman, and neither answers; `rayk8s doctor` says more")
+        config = write_private(
+            self.folder / "kind.json", json.dumps(configuration.for_settings(self.settings))
+        )
+        self.record.details = {
+            "engine": engine.name,
+            "address": dict(engine.address),
+            "kind": str(program("kind")),
+        }
+        self.record.save()
+        staging = [in_background(partial(self._stage, component)) for component in components]
+        together(partial(self._create, config), *(future.result for future in staging))
+        self._connect_with_kubeconfig()
+        self._observe()
+        together(self._await_cluster, partial(self._install, staging))
+
+    def adopt(self) -> None:
+        self._connect_with_kubeconfig()
+        self._observe(timeout=5)
+        for operator in map(operator_from, self.record.operators):
+            self._depend_on(operator)
+        store = self.observer.store
+        with store.lock:
+            nodes = [node.key for node in store.tracker.world.by_kind[NODE].values()]
+            for key in [*nodes, *filter(None, (each.deployment for each in self.operators.values()))]:
+                if (verdict := store.tracker.verdict(key)).state != "ready":
+                    raise SetupError(f"{key} of {self.record.name} is {verdict}")
+
+    def install(self, components: Sequence[Component]) -> None:
+        for component in components:
+            install.check_needs(self.client, component)
+            self._install([in_background(partial(self._stage, component))])
+
+    def load_image(self, image: str, *, if_held: bool = False) -> None:
+        if not (id := images.id_in(self.engine, image)):
+            if if_held:
+                return
+            raise SetupError(f"{self.engine.name} does not hold the image {image}; build or pull it first")
+        # Workers of one run ask for the same image at the same time.
+        with filelock.FileLock(self.folder / "images.lock"):
+            ctr, name = ("ctr", "--namespace=k8s.io", "images"), images.full_name(image)
+            listings = {node: self.engine.run("exec", node, *ctr, "list").stdout for node in self._nodes()}
+            lacking = [node for node, listed in listings.items() if not _lists(listed, name, id)]
+            if lacking:
+                progress.info("loading %s into the cluster", image)
+                with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+                    images.save(self.engine, image, Path(folder, "image.tar"))
+                    self._load(Path(folder, "image.tar"), lacking)
+            for node in lacking:
+                self.engine.run("exec", node, *ctr, "label", name, f"{_LOADED}={id}", check=False)
+
+    def add_node(self, request: NodeRequest) -> tuple[str, Callable[[], None]]:
+        if request.taints or request.capacity.keys() - {GPU}:
+            raise SetupError(
+                "on kind, node() can only lend fake GPUs and labels to a node that all tests share; "
+                "cpu, memory and taints need --rayk8s-provider embedded"
+            )
+        key = Key(NODE, "", self._nodes()[-1])
+        cards = int(request.capacity.get(GPU, 0))
+
+        def change(sign: int) -> None:
+            with filelock.FileLock(self.folder / "nodes.lock"):
+                had = fields.text(self.client.get(key), "status.capacity", GPU)
+                room = {GPU: str(int(had or 0) + sign * cards)}
+                if cards:
+                    self.client.patch(key, {"status": {"capacity": room, "allocatable": room}}, "status")
+                labels = {name: value if sign > 0 else None for name, value in request.labels.items()}
+                self.client.patch(key, {"metadata": {"labels": labels}})
+
+        change(+1)
+        return key.name, partial(change, -1)
+
+    def remove(self) -> None:
+        if "engine" not in self.record.details:
+            return
+        # The engine may still be creating a container for a kind that was interrupted.
+        for pause in (0,) if self.record.ready else (0, 1):
+            time.sleep(pause)
+            self._kind("delete", "cluster", "--kubeconfig", self.folder / "kubeconfig.removed", timeout=120)
+
+    def _kind(self, *words: str | Path, timeout: float = 600) -> str:
+        recorded = self.record.details["kind"]
+        kind = recorded if os.access(recorded, os.X_OK) else program("kind")
+        return run([kind, *words, "--name", self.record.name], timeout=timeout, env=self.engine.env).stdout
+
+    def _create(self, config: Path) -> None:
+        progress.info(
+            "creating the kind cluster %s (about 30 s; longer if its image must be pulled)", self.record.name
+        )
+        image = configuration.node_image(self.settings)
+        given = ["--image", image] if image else []
+        self._kind(
+            "create",
+            "cluster",
+            "--config",
+            config,
+            "--kubeconfig",
+            self.folder / "kubeconfig",
+            *given,
+            timeout=1200,
+        )
+
+    def _connect_with_kubeconfig(self) -> None:
+        try:
+            config = yaml.safe_load((self.folder / "kubeconfig").read_text())
+        except OSError as error:
+            raise SetupError(f"{self.record.name} has lost its kubeconfig: {error}") from None
+        cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+        parts = {
+            "ca.crt": cluster["certificate-authority-data"],
+            "admin.crt": user["client-certificate-data"],
+        }
+        for name, data in (parts | {"admin.key": user["client-key-data"]}).items():
+            write_private(self.folder / name, base64.b64decode(data))
+        self._connect(Connection.in_folder(cluster["server"], self.folder))
+        self._checking = threading.Lock()
+        self.observer.on_disconnect = self._check_alive
+
+    def _check_alive(self) -> None:
+        if self.observer.store.fatal or not self._checking.acquire(blocking=False):
+            return
+        with contextlib.suppress(Rayk8sError):
+            node = f"{self.record.name}-control-plane"
+            state = self.engine.run("inspect", "--format", "{{.State.Running}}", node, check=False)
+            if state.stdout.strip() == "false" or "no such" in state.stderr.lower():
+                said = self.engine.run("logs", "--tail", "20", node, check=False)
+                log = tail(said.stdout + said.stderr)
+                self.observer.store.die(
+                    SetupError(f"the platform has died: {node} has stopped; its log ends:\n{log}")
+                )
+        # Every watch reports the same break.
+        timer = threading.Timer(1, self._checking.release)
+        timer.daemon = True
+        timer.start()
+
+    def _nodes(self) -> list[str]:
+        return sorted(Key.of(node).name for node in self.client.list_all(self.client.api(NODE))[0])
+
+    def _await_cluster(self) -> None:
+        def is_ready() -> bool:
+            with self.observer.store.lock:
+                tracker = self.observer.store.tracker
+                ready = [
+                    tracker.verdict(n.key).state == "ready" for n in tracker.world.by_kind[NODE].values()
+                ]
+            return all(ready) and bool(ready) and all(map(self.client.find, (_DEFAULT_ACCOUNT, _DNS)))
+
+        self.client.patch(_DNS, configuration.LIGHT_DNS)
+        install.until(is_ready, 300, lambda: "the nodes are not all Ready")
+        in_cluster.wait_until_up(self, "cluster DNS", [_DNS])
+
+    def _stage(self, component: Component) -> Staged:
+        """All that needs no cluster."""
+        image, archive = component.tagged_image, self.folder / f"{component.name}.tar"
+        if component.binary or component.build_image:
+            built = component.binary or golang.build(
+                component.module, component.version, component.package, "linux"
+            )
+            return in_cluster.prepare(
+                self, component, images.from_program(component.name, built, archive)
+            ), archive
+        prepared = in_cluster.prepare(self, component, image)
+        deployment = edits.operator_of(prepared[1])
+        if deployment and images.id_in(self.engine, image := edits.manager_of(deployment)["image"]):
+            images.save(self.engine, image, archive)
+            return prepared, archive
+        return prepared, None
+
+    def _install(self, staging: Sequence[Future[Staged]]) -> None:
+        staged = [future.result() for future in staging]
+        prepared = [each for each, _ in staged]
+        loads = [partial(self._load, archive, self._nodes()) for _, archive in staged if archive]
+        together(partial(in_cluster.apply_definitions, self, prepared), *loads)
+        in_cluster.apply_operators(self, prepared)
+        self.observer.rediscover()
+        deployments = together(*(partial(in_cluster.prove, self, *each) for each in prepared))
+        for (component, _), deployment in zip(prepared, deployments, strict=True):
+            if deployment:
+                self._depend_on(install.as_operator(component, deployment))
+
+    def _load(self, archive: Path, nodes: Sequence[str]) -> None:
+        self._kind("load", "image-archive", archive, "--nodes", ",".join(nodes), timeout=1800)
+        archive.unlink()
+
+
+def _lists(listing: str, name: str, id: str) -> bool:
+    return any(line.split()[:1] == [name] and f"{_LOADED}={id}" in line for line in listing.splitlines())

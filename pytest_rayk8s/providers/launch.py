@@ -1,0 +1,225 @@
+"""Getting a platform and letting go of it: choosing, sharing, reusing, keeping and reaping."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import logging
+import shlex
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+import filelock
+
+from ..errors import Rayk8sError, SetupError
+from ..host.cache import progress, state_folder
+from ..host.processes import stop_children
+from ..host.programs import DEFAULT_KUBERNETES
+from ..settings import Settings
+from ..stacks import Stack
+from ..stacks.catalog import STACKS, chosen_stack, overridden
+from ..waiting.lines import operator_line
+from . import ownership
+from .base import OwnProvider, Provider
+from .embedded.provider import Embedded
+from .existing import Existing
+from .kind.engine import find_engine
+from .kind.provider import Kind
+from .ownership import Record
+
+logger = logging.getLogger("pytest_rayk8s")
+_OWN: dict[str, type[OwnProvider]] = {"embedded": Embedded, "kind": Kind}
+
+
+@dataclass
+class Lease:
+    """The use of a running platform."""
+
+    provider: Provider
+    stack: Stack
+    record: Record | None = None
+    _lock: IO[bytes] | None = field(default=None, repr=False)
+
+    def keep(self) -> None:
+        if self.record and not self.record.kept:
+            self.record.kept = True
+            self.record.save()
+
+    def note_change(self) -> None:
+        """It no longer is what its stack says, so no later run may reuse it."""
+        if self.record:
+            self.record.changed = True
+            self.record.operators = [operator_line(each) for each in self.provider.operators.values()]
+            self.record.kept = Record.read(self.record.folder).kept
+            self.record.save()
+
+    def release(self) -> None:
+        with uninterrupted():
+            self.provider.disconnect()
+            if self.record and not self.record.kept and not self.record.run:
+                remove(self.record)
+            if self._lock:
+                self._lock.close()
+
+
+def provider_name(settings: Settings) -> str:
+    if settings.provider != "auto":
+        return settings.provider
+    return "kind" if find_engine() else "embedded"
+
+
+def describe_plan(settings: Settings, stacks: Sequence[str] = ()) -> str:
+    name = provider_name(settings)
+    provider = (
+        f"{name} (auto: no container engine answers)"
+        if name != settings.provider and name != "kind"
+        else name
+    )
+    versions = ", ".join(settings.versions) or ("as found" if name == "existing" else DEFAULT_KUBERNETES)
+    described = []
+    for stack in stacks or settings.stacks or [settings.stack]:
+        # A conftest that has not been read yet may define it.
+        components = (
+            [overridden(each, settings) for each in STACKS[stack].components] if stack in STACKS else []
+        )
+        described.append(f"{stack} ({', '.join(map(str, components))})" if components else stack)
+    return f"provider {provider}, Kubernetes {versions}, stack {'; '.join(described)}"
+
+
+def acquire(settings: Settings, *, run: str = "", dedicated: bool = False) -> Lease:
+    """`run` is the lock of a pytest-xdist run, whose workers share their platforms."""
+    stack, name = chosen_stack(settings), provider_name(settings)
+    if name == "existing":
+        if dedicated:
+            raise SetupError("a dedicated platform cannot be made from an existing cluster")
+        provider = Existing(settings)
+        with _undone_on_failure(Lease(provider, stack)) as lease:
+            provider.start(stack.components)
+            return lease
+    if name == "embedded":
+        Embedded.check(stack.components)
+    reap()
+    fingerprint = _fingerprint(name, settings, stack)
+    if dedicated or not (run or settings.reuse):
+        return _create(name, settings, stack, "" if dedicated else fingerprint, "")
+    scope = "reuse" if settings.reuse else Path(run).name
+    (state_folder() / "locks").mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(state_folder() / "locks" / f"{fingerprint}-{scope}"):
+        for record in ownership.records():
+            offered = (run and record.run == run) or (settings.reuse and record.kept and not record.changed)
+            fits = offered and record.ready and record.fingerprint == fingerprint
+            if fits and (adopted := _adopt(record, settings, stack, run)):
+                return adopted
+        lease = _create(name, settings, stack, fingerprint, run)
+        if settings.reuse:
+            lease.keep()
+        return lease
+
+
+def _create(name: str, settings: Settings, stack: Stack, fingerprint: str, run: str) -> Lease:
+    record, lock = ownership.begin(name, stack=stack.name, fingerprint=fingerprint, run=run)
+    provider = _OWN[name](settings, record)
+    with _undone_on_failure(Lease(provider, stack, record, lock)) as lease:
+        provider.start(stack.components)
+        record.operators = [operator_line(operator) for operator in provider.operators.values()]
+        record.kubernetes, record.ready = provider.kubernetes, True
+        record.save()
+        return lease
+
+
+@contextlib.contextmanager
+def _undone_on_failure(lease: Lease) -> Iterator[Lease]:
+    try:
+        yield lease
+    except BaseException:
+        with uninterrupted():
+            stop_children()
+            if lease.record:
+                lease.record.run = ""
+            lease.release()
+        raise
+
+
+def _adopt(record: Record, settings: Settings, stack: Stack, run: str) -> Lease | None:
+    lock, provider = ownership.join(record), _OWN[record.provider](settings, record)
+    try:
+        provider.adopt()
+    except BaseException as error:
+        provider.disconnect()
+        lock.close()
+        # Within a run, a platform that has died is news for the tests, not something to paper over.
+        if not isinstance(error, Rayk8sError) or (run and record.run == run):
+            raise
+        progress.info("not reusing %s: %s", record.name, str(error).splitlines()[0])
+        return None
+    return Lease(provider, stack, record, lock)
+
+
+def _fingerprint(name: str, settings: Settings, stack: Stack) -> str:
+    def stamp(path: Path | None) -> object:
+        return path and (str(path), path.stat().st_size, path.stat().st_mtime_ns)
+
+    facts: list[object] = [name, settings.k8s, stack.name]
+    for each in stack.components:
+        facts += [each.name, each.version, each.image, stamp(each.binary), each.kustomize, each.chart]
+        facts += [each.manifest, each.values]
+    if name == "kind":
+        facts += [settings.workers, settings.images.get("node"), stamp(settings.kind_config)]
+    return hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest()[:16]
+
+
+def remove(record: Record) -> None:
+    with uninterrupted():
+        _OWN[record.provider](Settings(), record).remove()
+        record.erase()
+
+
+def reap() -> list[str]:
+    """Remove the platforms whose users have all died. Gives their names."""
+    removed = []
+    for record in ownership.records():
+        try:
+            if record.provider in _OWN and record.is_stale():
+                remove(record)
+                removed.append(record.name)
+        except SetupError as error:
+            if record.folder.exists():
+                logger.warning("%s is left over and cannot be removed yet: %s", record.name, error)
+    return removed
+
+
+def end_run(run: str) -> None:
+    """Remove what a pytest-xdist run has made and not kept."""
+    reap()
+    for lock in (state_folder() / "locks").glob(f"*-{Path(run).name}"):
+        lock.unlink(missing_ok=True)
+
+
+def kept_advice(record: Record) -> list[str]:
+    kubeconfig = shlex.quote(str(record.folder / "kubeconfig"))
+    return [
+        f"kept {record.name} ({record.provider}, stack {record.stack})",
+        f"  inspect: kubectl --kubeconfig {kubeconfig} get pods -A",
+        f"  remove:  rayk8s down {record.name}",
+    ]
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C must not leave half a platform. Each step under this has a time-out."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    signals = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+    heard: list[int] = []
+    before = {number: signal.signal(number, lambda number, frame: heard.append(number)) for number in signals}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    if heard:
+        signal.raise_signal(heard[0])
