@@ -1,0 +1,72 @@
+"""The handle on a Juju model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from .. import build
+from ..errors import BadInput
+from ..fields import Object
+from ..health.rules.juju import GROUP
+from ..integrations import juju
+from ..model import Key, Kind
+from ..waiting.polling import Poller
+from .scope import Scope
+
+_STATUSES = ("active", "blocked", "waiting", "maintenance", "unknown")
+_EVERY = 0.5
+#: python-libjuju's. Agents are idle for seconds between two hooks of one change.
+_IDLE_PERIOD = 15.0
+
+
+class JujuModel:
+    def __init__(self, scope: Scope, model: Any) -> None:
+        self._scope = scope
+        #: The `jubilant.Juju`, for deploying and all else.
+        self.juju = juju.client_for(model)
+
+    @staticmethod
+    def namespace_of(model: Any) -> str:
+        """A model is written controller:owner/name, and its name is its namespace."""
+        name = model if isinstance(model, str) else getattr(model, "model", None)
+        if not name:
+            raise BadInput("name the model: the current one may be on another cluster")
+        return str(name).rpartition(":")[2].rpartition("/")[2]
+
+    def wait_for_idle(
+        self,
+        apps: Iterable[str] | None = None,
+        *,
+        status: str | None = None,
+        timeout: float | None = 600,
+        idle_period: float | None = None,
+        raise_on_error: bool = True,
+        raise_on_blocked: bool = False,
+        blocked_after: float | None = None,
+        wait_for_exact_units: int | None = None,
+    ) -> None:
+        """Wait until every unit is idle with a ready pod, and has `status` if one is given.
+
+        >>> model.wait_for_idle(apps=["kuberay"], status="active", raise_on_blocked=True)
+        """
+        if status not in (None, *_STATUSES):
+            raise ValueError(f"unknown status {status!r}; choose from {', '.join(_STATUSES)}")
+        scope, life = self._scope, build.unique("juju")
+        names = [apps] if isinstance(apps, str) else list(apps or ())
+
+        def read() -> list[Object]:
+            objects = juju.as_objects(juju.read_status(self.juju), scope.namespace, status, life)
+            return objects if names else [*objects, juju.as_model(objects, scope.namespace, life)]
+
+        targets = [Key(Kind(GROUP, "Application"), scope.namespace, name) for name in names]
+        with Poller(scope.store, scope.namespace, "juju status", read).running(_EVERY):
+            scope.wait(
+                targets or [Key(Kind(GROUP, "Model"), scope.namespace, scope.namespace)],
+                timeout=timeout,
+                idle_period=_IDLE_PERIOD if idle_period is None else idle_period,
+                raise_on_error=raise_on_error,
+                raise_on_blocked=raise_on_blocked,
+                blocked_after=blocked_after,
+                exact_units=wait_for_exact_units,
+            )

@@ -1,0 +1,124 @@
+"""A sandbox's side of the binding to codeflare-sdk."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from .. import build, fields
+from ..errors import BadInput
+from ..fields import Object
+from ..health.replicas import is_up
+from ..integrations import sdk
+from ..integrations.sdk_requests import Requests
+from ..model import RAY_CLUSTER, Key
+from ..waiting.offline import split_target
+from .applying import load_ray_images
+from .cluster import Cluster
+from .kinds import handle_for
+from .scope import Scope
+
+_SDK_IMAGES = ("quay.io/modh/ray", "quay.io/rhoai/ray")
+# The fields of every version; each takes those that it has.
+_SMALL: Object = {"num_workers": 1, "head_cpus": "250m", "head_memory": "3G"}
+_SMALL |= {"min_cpus": "100m", "max_cpus": "1", "min_memory": "256M", "max_memory": "3G"}
+_SMALL_SINCE_0_17: Object = {"num_workers": 1}
+for _role in ("head", "worker"):
+    _SMALL_SINCE_0_17 |= {f"{_role}_cpu_requests": "100m", f"{_role}_cpu_limits": "2"}
+    _SMALL_SINCE_0_17 |= {f"{_role}_memory_requests": "512M", f"{_role}_memory_limits": "3G"}
+
+
+class _Host:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._urls: dict[str, str] = {}
+
+    def prepare(self, obj: Object) -> None:
+        self._scope.redactor.learn(obj)
+        self._adjust_containers(obj)
+        load_ray_images(self._scope, obj)
+
+    def made(self, obj: Object) -> None:
+        if uid := fields.text(obj, "metadata.uid"):
+            self._scope.made[Key.of(obj)] = uid
+
+    def check_queue(self, name: str) -> None:
+        client = self._scope.provider.client
+        names = [
+            Key.of(each).name
+            for each in client.list_all(client.api_named("LocalQueue"), self._scope.namespace)[0]
+        ]
+        if name not in names:
+            raise BadInput(f"there is no LocalQueue {name!r}; this sandbox has: {', '.join(names) or 'none'}")
+
+    def check_job_client(self) -> None:
+        self._scope.need_containers("submit a job to Ray")
+
+    def has_dashboard(self, cluster: str) -> bool | None:
+        if not self._head_uid(cluster):
+            return False
+        return True if self._scope.provider.simulated else None
+
+    def dashboard_url(self, cluster: str) -> str:
+        if self._scope.provider.simulated or not (uid := self._head_uid(cluster)):
+            return "Dashboard not available: no real head is up"
+        if uid not in self._urls:
+            self._urls[uid] = Cluster(self._scope, self._scope.client.get(self._key(cluster))).forward().url
+        return self._urls[uid]
+
+    def _key(self, cluster: str) -> Key:
+        return Key(RAY_CLUSTER, self._scope.namespace, cluster)
+
+    def _head_uid(self, cluster: str) -> str:
+        self._scope.refresh(self._key(cluster))
+        pods = self._scope.tree(self._key(cluster))
+        return next((pod.uid for pod in pods if pod.label("ray.io/node-type") == "head" and is_up(pod)), "")
+
+    def _adjust_containers(self, value: Any) -> None:
+        if isinstance(value, dict):
+            if (
+                fields.text(value, "image").startswith(_SDK_IMAGES)
+                and "ray" in self._scope.provider.settings.images
+            ):
+                value["image"] = build.default_ray_image()
+            # A side-loaded image is no use to a pod that always pulls.
+            if value.get("imagePullPolicy") == "Always" and self._scope.provider.ours:
+                value["imagePullPolicy"] = "IfNotPresent"
+        for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+            self._adjust_containers(item)
+
+
+def bind_sdk(scope: Scope) -> sdk.Binding:
+    host, transport = _Host(scope), scope.client.transport
+    requests = Requests(scope.namespace, host.prepare, host.made)
+    return scope.closing.enter_context(
+        sdk.Binding(transport.connection, transport.impersonate, requests, host)
+    )
+
+
+def sdk_cluster(scope: Scope, binding: sdk.Binding, wrapping: str, config: Object) -> Cluster:
+    known = inspect.signature(binding.sdk.ClusterConfiguration).parameters
+    usual = dict(_SMALL_SINCE_0_17 if "worker_cpu_requests" in known else _SMALL)
+    usual |= {"name": build.unique("sdk"), "image": build.default_ray_image()}
+    if wrapping in ("appwrapper", "mcad") and wrapping in known:
+        usual[wrapping] = True
+    for name in [name for name in usual if name.endswith("_requests") and name in config]:
+        # A larger request must not exceed the small limit.
+        usual[name.replace("_requests", "_limits")] = max(
+            config[name], usual[name.replace("_requests", "_limits")], key=lambda amount: _size(name, amount)
+        )
+    with sdk.quietly():
+        made = binding.sdk.Cluster(binding.sdk.ClusterConfiguration(**usual | config))
+    (getattr(made, "apply", None) or made.up)()
+    kind, name = split_target(sdk.target_of(made))
+    cluster = handle_for(
+        scope, scope.client.get(Key(scope.client.api_named(kind).kind, scope.namespace, name))
+    )
+    assert isinstance(cluster, Cluster), "the SDK wraps exactly one RayCluster"
+    cluster.sdk = made
+    return cluster.wait_ready()
+
+
+def _size(field: str, amount: int | str) -> float:
+    """To the SDK, a plain number of memory is gigabytes."""
+    return (fields.quantity(amount) or 0) * (1e9 if isinstance(amount, int) and "memory" in field else 1)

@@ -1,0 +1,1 @@
+"""codeflare-sdk and Juju. Neither is imported until a test asks for it."""

@@ -1,0 +1,83 @@
+"""What happens to the SDK's requests on their way to the API server."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .. import fields
+from ..errors import Rejected
+from ..fields import Object
+from ..kube.transport import refusal_from
+
+_IN_NAMESPACE = re.compile(r"(?<=/namespaces/)[^/?]+(?=/)")
+
+
+class Requests:
+    def __init__(
+        self, namespace: str, prepare: Callable[[Object], None], made: Callable[[Object], None]
+    ) -> None:
+        self.namespace = namespace
+        #: Namespaces that the test's code names, and that stand for ours.
+        self.aliases = {"default"}
+        self._prepare, self._made = prepare, made
+        self._refusals: list[Rejected] = []
+        self._force = False
+        self._accepted: dict[str, str] = {}
+
+    @contextlib.contextmanager
+    def raising_refusals(self, force: bool) -> Iterator[None]:
+        """The SDK prints most refusals, and returns as if all were well."""
+        self._refusals, self._force = [], force
+        try:
+            yield
+        except Exception:
+            if not self._refusals:
+                raise
+        finally:
+            self._force = False
+        if self._refusals:
+            raise self._refusals[0]
+
+    def send(self, send: Callable[..., Any], method: str, url: str, **options: Any) -> Any:
+        url = _IN_NAMESPACE.sub(
+            lambda match: self.namespace if match[0] in self.aliases else match[0], url, 1
+        )
+        path, applying = url.partition("?")[0], "apply-patch" in str(options.get("headers"))
+        if body := options.get("body"):
+            options["body"] = body = self._edited(body)
+        if applying and self._force and "force=" not in url:
+            url += "&force=true"
+        response = send(method, url, **options)
+        if response.status == 409 and applying and self._accepted.get(path) == body:
+            conflicts = refusal_from(response.status, response.data).conflicts
+            # Kueue has taken over fields of a manifest that has not changed, so there is nothing to do.
+            if conflicts and all(manager.startswith("kueue") for manager, _ in conflicts):
+                return send("GET", path, **{**options, "body": None})
+        if response.status in (401, 403) or (response.status >= 400 and method != "GET"):
+            self._note(method, path, refusal_from(response.status, response.data))
+        elif applying:
+            self._accepted[path] = body or ""
+        if response.status == 201:
+            self._made(json.loads(response.data))
+        return response
+
+    def _note(self, method: str, path: str, refusal: Rejected) -> None:
+        # The SDK looks at things that it can do without, and deletes things that may not be there.
+        needed = method != "GET" or path.endswith("/rayclusters")
+        if needed and not (method == "DELETE" and refusal.status == 404):
+            self._refusals.append(refusal)
+
+    def _edited(self, body: Any) -> Any:
+        try:
+            obj = json.loads(body)
+        except (ValueError, TypeError):
+            return body
+        if fields.text(obj, "metadata.namespace") in self.aliases:
+            obj["metadata"]["namespace"] = self.namespace
+        if fields.text(obj, "kind"):
+            self._prepare(obj)
+        return json.dumps(obj)
