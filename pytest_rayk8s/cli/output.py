@@ -12,7 +12,6 @@ from ..report.message import describe, headline, log_of
 from ..report.redact import Redactor
 from ..waiting.offline import Result
 
-BAD_USAGE = 2
 _EXIT_STATUS = {"ready": 0, "error": 1, "blocked": 3, "waiting": 4}
 _COLOURS = {"ready": 32, "error": 31, "blocked": 33, "waiting": 36}
 

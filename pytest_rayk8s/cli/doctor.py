@@ -1,0 +1,91 @@
+"""`rayk8s doctor`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ..host.cache import cache_folder, state_folder
+from ..host.programs import on_path
+from ..providers import ownership
+from ..providers.kind.engine import find_engine
+from .output import paint
+
+_GIB = 1024**3
+#: kind's own advice.
+_INOTIFY = {"max_user_watches": 524288, "max_user_instances": 512}
+
+
+class Finding(NamedTuple):
+    level: str
+    what: str
+    fix: str = ""
+
+
+def doctor(options: argparse.Namespace) -> int:
+    findings = [*_engine(), *_programs(), *_memory(), *_inotify(), *_folders(), *_leftovers()]
+    for level, what, fix in findings:
+        print(paint(f"{level:<8}", {"ok": "ready", "warning": "blocked"}.get(level, level)) + what)
+        if level != "ok":
+            print(f"{'':<8}fix: {fix}")
+    return int(any(finding.level == "error" for finding in findings))
+
+
+def _judged(fine: bool, what: str, fix: str, otherwise: str = "warning") -> Finding:
+    return Finding("ok" if fine else otherwise, what, fix)
+
+
+def _engine() -> Iterator[Finding]:
+    if engine := find_engine():
+        yield Finding("ok", f"engine: {engine.name} answers, so auto means kind")
+    elif installed := [name for name in ("docker", "podman") if shutil.which(name)]:
+        fix = f"start it, and check that `{installed[0]} ps` works for this user"
+        yield Finding("warning", f"engine: {installed[0]} does not answer, so auto means embedded", fix)
+    else:
+        yield Finding(
+            "warning", "engine: none, so auto means embedded", "for real containers, install Docker or Podman"
+        )
+
+
+def _programs() -> Iterator[Finding]:
+    for name in ("kind", "kubectl", "etcd", "kube-apiserver", "go"):
+        found = on_path(name) or next((cache_folder() / "programs").glob(f"*/bin/{name}"), None)
+        yield Finding("ok", f"{name}: {found or 'comes from conda-forge when first needed'}")
+
+
+def _memory() -> Iterator[Finding]:
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if engine := find_engine():
+        # On a Mac the engine's virtual machine has less than the host.
+        said = engine.run("info", "--format", "{{.MemTotal}}", check=False).stdout.strip()
+        total = int(said) if said.isdecimal() else total
+    fix = "give it 6 GiB for Ray on kind; embedded needs 2"
+    yield _judged(total >= 6 * _GIB, f"memory: {total / _GIB:.1f} GiB", fix)
+
+
+def _inotify() -> Iterator[Finding]:
+    for name, wanted in _INOTIFY.items():
+        if (path := Path("/proc/sys/fs/inotify", name)).exists():
+            limit = int(path.read_text())
+            fix = f"for several kind nodes or clusters: sudo sysctl fs.inotify.{name}={wanted}"
+            yield _judged(limit >= wanted, f"inotify: {name} is {limit}", fix)
+
+
+def _folders() -> Iterator[Finding]:
+    for word, folder in (("cache", cache_folder()), ("state", state_folder())):
+        nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        fix = f"point RAYK8S_{word.upper()}_DIR at a folder that you can write, with 5 GiB free"
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            yield Finding("error", f"{word}: {folder} cannot be written", fix)
+        else:
+            free = shutil.disk_usage(nearest).free
+            yield _judged(free >= 5 * _GIB, f"{word}: {folder}, {free / _GIB:.0f} GiB free", fix)
+
+
+def _leftovers() -> Iterator[Finding]:
+    stale = [record.name for record in ownership.records() if record.is_stale()]
+    yield _judged(not stale, f"left by killed runs: {', '.join(stale) or 'nothing'}", "rayk8s down --stale")

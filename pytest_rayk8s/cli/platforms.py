@@ -1,0 +1,113 @@
+"""`rayk8s up`, `ls`, `down` and `matrix`."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import fields
+from ..errors import BadInput, SetupError
+from ..host.programs import DEFAULT_KUBERNETES, EMBEDDED_VERSIONS
+from ..options import Option
+from ..providers import launch, ownership
+from ..providers.kind.configuration import NODE_VERSIONS
+from ..settings import from_environment, read_settings
+from ..stacks.catalog import STACKS, stack_named
+
+
+def up(options: argparse.Namespace) -> int:
+    def from_flags(option: Option) -> tuple[Sequence[str], Path]:
+        return getattr(options, option.key, None) or [], Path()
+
+    settings = dataclasses.replace(read_settings(from_flags, from_environment), reuse=True)
+    if settings.provider == "existing" or len(settings.stacks) > 1 or len(settings.versions) > 1:
+        raise BadInput("up starts one kind or embedded platform, with one stack and version")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    lease = launch.acquire(settings)
+    lease.release()
+    assert lease.record, "only an existing cluster has none"
+    print(
+        "\n".join(
+            [*launch.kept_advice(lease.record), "  test on it: pytest --rayk8s-reuse, with the same options"]
+        )
+    )
+    return 0
+
+
+def _state(record: ownership.Record) -> str:
+    return "in use" if record.in_use() else "kept" if record.kept else "stale"
+
+
+def ls(options: argparse.Namespace) -> int:
+    rows = [
+        {
+            "name": record.name,
+            "state": _state(record),
+            "provider": record.provider,
+            "stack": record.stack,
+            "kubernetes": record.kubernetes,
+            "created": fields.format_time(record.created),
+            "kubeconfig": str(record.folder / "kubeconfig"),
+        }
+        for record in ownership.records()
+    ]
+    if options.json or not rows:
+        print(json.dumps(rows) if options.json else "no platforms")
+        return 0
+    table = [[name.upper() for name in rows[0]], *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for line in table:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+    return 0
+
+
+def down(options: argparse.Namespace) -> int:
+    for name in launch.reap() if options.stale or options.all else ():
+        print(f"removed {name}")
+    known = {record.name: record for record in ownership.records()}
+    names = list(known) if options.all else options.names
+    if not (names or options.stale or options.all):
+        if len(known) > 1:
+            raise BadInput(f"say which to remove, or --all: {', '.join(known)}")
+        names = list(known)
+    if unknown := [name for name in names if name not in known]:
+        raise BadInput(f"there is no platform {unknown[0]!r}; `rayk8s ls` lists them")
+    for name in names:
+        if not known[name].in_use():
+            launch.remove(known[name])
+            print(f"removed {name}")
+        elif options.all:
+            print(f"{name} is in use, and stays", file=sys.stderr)
+        else:
+            raise SetupError(f"{name} is in use by a run that is still going")
+    return 0
+
+
+def matrix(options: argparse.Namespace) -> int:
+    def given(values: list[str] | None) -> list[str]:
+        return [word for value in values or () for word in value.replace(",", " ").split()]
+
+    available = {"kind": NODE_VERSIONS, "embedded": EMBEDDED_VERSIONS}
+    providers = given(options.rayk8s_provider) or list(available)
+    if unknown := [name for name in providers if name not in available]:
+        raise BadInput(f"a matrix is over kind and embedded, not {unknown[0]!r}")
+    stacks = [stack_named(name) for name in given(options.rayk8s_stack) or [n for n in STACKS if n != "none"]]
+    versions = [version.removeprefix("v") for version in given(options.rayk8s_k8s)] or [DEFAULT_KUBERNETES]
+    include = [
+        {"provider": provider, "stack": stack.name, "k8s": version}
+        for provider in providers
+        for stack in stacks
+        for version in versions
+        if any(f"{each}.".startswith(f"{version}.") for each in available[provider])
+        and (provider == "kind" or not any(isinstance(each.local, str) for each in stack.components))
+    ]
+    if not include:
+        offered = "; ".join(f"{name} has {', '.join(available[name])}" for name in providers)
+        raise BadInput(f"no combination of these is valid ({offered}; codeflare needs kind)")
+    print(json.dumps({"include": include}))
+    return 0

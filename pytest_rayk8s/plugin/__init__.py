@@ -1,0 +1,37 @@
+"""The pytest plugin. It imports the rest of the package only once a test asks for a platform."""
+
+from .fixtures import arayk8s, ray_cluster, ray_cluster_spec, rayk8s, rayk8s_platform, rayk8s_sdk
+from .matrix import pytest_collection_modifyitems, pytest_generate_tests, pytest_runtest_setup
+from .options import pytest_addoption, pytest_configure, pytest_report_header
+from .outcomes import (
+    pytest_runtest_call,
+    pytest_runtest_makereport,
+    pytest_terminal_summary,
+    pytest_timeout_cancel_timer,
+    pytest_timeout_set_timer,
+)
+from .run import pytest_configure_node, pytest_sessionfinish, pytest_testnodedown, pytest_unconfigure
+
+__all__ = [
+    "arayk8s",
+    "pytest_addoption",
+    "pytest_collection_modifyitems",
+    "pytest_configure",
+    "pytest_configure_node",
+    "pytest_generate_tests",
+    "pytest_report_header",
+    "pytest_runtest_call",
+    "pytest_runtest_makereport",
+    "pytest_runtest_setup",
+    "pytest_sessionfinish",
+    "pytest_terminal_summary",
+    "pytest_testnodedown",
+    "pytest_timeout_cancel_timer",
+    "pytest_timeout_set_timer",
+    "pytest_unconfigure",
+    "ray_cluster",
+    "ray_cluster_spec",
+    "rayk8s",
+    "rayk8s_platform",
+    "rayk8s_sdk",
+]

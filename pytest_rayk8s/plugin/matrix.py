@@ -1,0 +1,120 @@
+"""Which platforms a test runs on, and in which order."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+import pytest
+
+from .options import headline, is_configured, settings_of
+
+FIXTURE = "rayk8s_platform"
+_MARKER_ARGUMENTS = {"containers", "stack", "dedicated"}
+
+
+class Choice(NamedTuple):
+    stack: str
+    k8s: str
+    #: The test that has the platform to itself.
+    only_for: str = ""
+
+
+# Older pytest compares a fixture's parameters by identity.
+choice = functools.cache(Choice)
+
+
+def marked(node: pytest.Item, argument: str) -> Any:
+    """What the closest marker that has this argument says."""
+    for marker in node.iter_markers("rayk8s"):
+        if marker.args or marker.kwargs.keys() - _MARKER_ARGUMENTS:
+            wrong = ", ".join(map(repr, [*marker.args, *(marker.kwargs.keys() - _MARKER_ARGUMENTS)]))
+            pytest.fail(
+                f"the rayk8s marker takes containers=, stack= and dedicated=, not {wrong}", pytrace=False
+            )
+        if argument in marker.kwargs:
+            return marker.kwargs[argument]
+    return None
+
+
+def _stacks_of(node: pytest.Item) -> list[str]:
+    wanted = marked(node, "stack") or ()
+    return wanted.replace(",", " ").split() if isinstance(wanted, str) else list(wanted)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if FIXTURE not in metafunc.fixturenames:
+        return
+    settings, node = settings_of(metafunc.config), metafunc.definition
+    wanted, only_for = _stacks_of(node), node.nodeid if marked(node, "dedicated") else ""
+    stacks = [name for name in settings.stacks if name in wanted or not wanted] or wanted or [settings.stack]
+    versions = settings.versions or ("",)
+    choices = [choice(stack, version, only_for) for version in versions for stack in stacks]
+    if choices == [choice(settings.stack, settings.k8s, "")] and len(settings.stacks) < 2:
+        return
+    name_stack = len(stacks) > 1 or len(settings.stacks) > 1 or len(versions) == 1
+    ids: list[Any] = [
+        "-".join([each.stack] * name_stack + [f"k8s{each.k8s}"] * (len(versions) > 1)) for each in choices
+    ]
+    if len(choices) == 1 and len(settings.stacks) < 2:
+        ids = [getattr(pytest, "HIDDEN_PARAM", ids[0])]
+    metafunc.parametrize(FIXTURE, choices, ids=ids, indirect=True, scope="session")
+
+
+def choice_of(item: pytest.Item) -> Choice | None:
+    if FIXTURE not in getattr(item, "fixturenames", ()):
+        return None
+    settings = settings_of(item.config)
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    chosen: Choice = params.get(FIXTURE) or choice(settings.stack, settings.k8s, "")
+    return chosen
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(
+    config: pytest.Config, items: list[pytest.Item]
+) -> Generator[None, None, None]:
+    """The tests of one platform run together, so that only one is alive at a time."""
+    yield
+    choices = {item: found for item in items if (found := choice_of(item))}
+    if not choices:
+        return
+    order = list(dict.fromkeys(sorted(choices.values(), key=lambda each: bool(each.only_for))))
+    if len(order) > 1:
+        rank = {each: index for index, each in enumerate(order)}
+        items.sort(key=lambda item: rank[choices[item]] if item in choices else 0)
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not is_configured(config) and config.option.verbose >= 0:
+        reporter.write_line(headline(config, list(dict.fromkeys(each.stack for each in order))))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    from .run import note_test_start
+
+    note_test_start(item)
+    if not item.get_closest_marker("rayk8s"):
+        return
+    from ..providers.launch import provider_name
+    from ..stacks.catalog import STACKS
+
+    settings, wanted = settings_of(item.config), _stacks_of(item)
+    if unknown := [name for name in wanted if name not in STACKS]:
+        pytest.fail(
+            f"SetupError: there is no stack {unknown[0]!r}; choose from {', '.join(STACKS)}", pytrace=False
+        )
+    if wanted and settings.stacks and set(wanted).isdisjoint(settings.stacks):
+        raise pytest.skip.Exception(f"needs the stack {' or '.join(wanted)}", _use_item_location=True)
+    if marked(item, "containers") and provider_name(settings) == "embedded":
+        if settings.provider == "auto" and settings.strict:
+            pytest.fail(
+                "SetupError: this test needs containers, and no container engine answers (--rayk8s-strict)",
+                pytrace=False,
+            )
+        why = (
+            "no container engine answers"
+            if settings.provider == "auto"
+            else "the embedded provider simulates them"
+        )
+        raise pytest.skip.Exception(f"needs containers, and {why}", _use_item_location=True)

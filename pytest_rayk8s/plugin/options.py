@@ -1,0 +1,88 @@
+"""Options, the marker and the report header."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from ..options import OPTIONS, Option
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+
+_SETTINGS: pytest.StashKey[Settings] = pytest.StashKey()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup(
+        "rayk8s", "Ray on Kubernetes (each option is also a RAYK8S_* variable and an ini key)"
+    )
+    for option in OPTIONS:
+        flag = f"--rayk8s-{option.name}"
+        if option.value:
+            group.addoption(flag, action="append", metavar=option.value, help=option.help)
+        else:
+            group.addoption(flag, action="append_const", const="true", help=option.help)
+        if option.many:
+            parser.addini(option.key, option.help, type="linelist")
+        else:
+            parser.addini(option.key, option.help)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "rayk8s(containers=False, stack=None, dedicated=False): the test needs real containers; "
+        "runs only on this stack or these stacks; gets a platform of its own",
+    )
+    if is_configured(config) and not config.option.help:
+        settings_of(config)
+
+
+def is_configured(config: pytest.Config) -> bool:
+    return any(config.getoption(o.key) or os.environ.get(o.variable) or config.getini(o.key) for o in OPTIONS)
+
+
+def settings_of(config: pytest.Config) -> Settings:
+    if _SETTINGS not in config.stash:
+        from ..errors import SetupError
+        from ..settings import from_environment, read_settings
+
+        started_in = config.invocation_params.dir
+
+        def from_flags(option: Option) -> tuple[Sequence[str], Path]:
+            return config.getoption(option.key) or [], started_in
+
+        def from_variables(option: Option) -> tuple[Sequence[str], Path]:
+            return from_environment(option)[0], started_in
+
+        def from_ini(option: Option) -> tuple[Sequence[str], Path]:
+            value = config.getini(option.key)
+            values = (
+                [str(each) for each in value] if isinstance(value, list) else [str(value)] * (value != "")
+            )
+            return values, config.inipath.parent if config.inipath else started_in
+
+        def defaults(option: Option) -> tuple[Sequence[str], Path]:
+            return ["rayk8s-artifacts"] * (option.name == "artifacts"), started_in
+
+        try:
+            config.stash[_SETTINGS] = read_settings(from_flags, from_variables, from_ini, defaults)
+        except SetupError as error:
+            raise pytest.UsageError(f"SetupError: {error}") from None
+    return config.stash[_SETTINGS]
+
+
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    """With no option set, it is not known yet whether any test needs a platform, so collection says it."""
+    return [headline(config)] if is_configured(config) else []
+
+
+def headline(config: pytest.Config, stacks: Sequence[str] = ()) -> str:
+    from ..providers.launch import describe_plan
+
+    return f"rayk8s: {describe_plan(settings_of(config), stacks)}"

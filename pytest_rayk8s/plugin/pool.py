@@ -1,0 +1,94 @@
+"""The one platform that a pytest process uses at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import logging
+import os
+import sys
+from collections.abc import Iterator
+
+import pytest
+
+from ..errors import BadInput, SetupError
+from ..handles.platform import Platform
+from ..host.cache import progress
+from ..providers import launch
+from .matrix import Choice
+from .options import settings_of
+
+
+class Pool:
+    def __init__(self, config: pytest.Config, run: str) -> None:
+        self.platform: Platform | None = None
+        #: The set-up errors that have been shown in full.
+        self.reported: dict[str, str] = {}
+        self._config, self._run = config, run
+        self._choice: Choice | None = None
+        self._failures: dict[Choice, str] = {}
+        self._notes: list[str] = []
+        logger = logging.getLogger("pytest_rayk8s")
+        logger.setLevel(logger.level or logging.INFO)
+
+    def get(self, choice: Choice) -> Platform:
+        if choice in self._failures:
+            raise SetupError(self._failures[choice])
+        if self.platform and choice == self._choice:
+            return self.platform
+        self.release()
+        settings = settings_of(self._config)
+        settings = dataclasses.replace(
+            settings, stacks=(choice.stack,), versions=(choice.k8s,) * bool(choice.k8s)
+        )
+        try:
+            with self._showing_progress():
+                lease = launch.acquire(settings, run=self._run, dedicated=bool(choice.only_for))
+        except (SetupError, BadInput) as error:
+            self._failures[choice] = str(error)
+            raise SetupError(str(error)) from None
+        self.platform, self._choice = Platform(lease), choice
+        if settings.keep == "always":
+            lease.keep()
+        return self.platform
+
+    def log_sizes(self) -> dict[str, int]:
+        files = self.platform._provider.logs.files if self.platform else {}
+        return {name: path.stat().st_size for name, path in files.items() if path.exists()}
+
+    def release(self) -> None:
+        platform, self.platform = self.platform, None
+        if not platform:
+            return
+        self._notes += platform._close()
+        if (record := platform._lease.record) and record.kept:
+            self._notes += launch.kept_advice(record)
+        self._notes += [f"  kept the namespace {name}" for name in sorted(platform._kept)]
+
+    def close(self) -> list[str]:
+        """Gives what the user should know."""
+        self.release()
+        notes, self._notes = self._notes, []
+        return notes
+
+    @contextlib.contextmanager
+    def _showing_progress(self) -> Iterator[None]:
+        """Past pytest's capture, since a first start may take minutes."""
+        capture = self._config.pluginmanager.get_plugin("capturemanager")
+        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+            try:
+                stream = os.fdopen(os.dup(sys.stderr.fileno()), "w")
+            except (OSError, ValueError):
+                stream = None
+        if not stream:
+            yield
+            return
+        handler = logging.StreamHandler(stream)
+        handler.setFormatter(logging.Formatter("\nrayk8s: %(message)s"))
+        handler.terminator = " "
+        progress.addHandler(handler)
+        try:
+            with stream:
+                yield
+        finally:
+            progress.removeHandler(handler)

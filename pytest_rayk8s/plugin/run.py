@@ -1,0 +1,109 @@
+"""What lasts as long as a pytest run: its platform, its signal handler and, under xdist, its lock."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from .pool import Pool
+
+POOL: pytest.StashKey[Pool] = pytest.StashKey()
+#: Lines for the end of the report, such as what was kept.
+NOTES: pytest.StashKey[list[str]] = pytest.StashKey()
+#: When the test began, and how long each local operator's log was then.
+BEGAN: pytest.StashKey[tuple[float, dict[str, int]]] = pytest.StashKey()
+_RUN_LOCK: pytest.StashKey[IO[bytes]] = pytest.StashKey()
+_WORKER_KEY = "rayk8s"
+
+
+def pool_of(config: pytest.Config) -> Pool:
+    if POOL not in config.stash:
+        from .pool import Pool
+
+        run = getattr(config, "workerinput", {}).get(_WORKER_KEY, "")
+        if run:
+            # Tells the controller that it has something to clean up.
+            with Path(run).open("ab") as lock:
+                lock.write(b"+")
+        _end_gracefully_on_sigterm(config, lambda: True)
+        config.stash[POOL] = Pool(config, run)
+    return config.stash[POOL]
+
+
+def note_test_start(item: pytest.Item) -> None:
+    pool = item.config.stash.get(POOL, None)
+    item.stash[BEGAN] = time.time(), pool.log_sizes() if pool else {}
+
+
+def _end_gracefully_on_sigterm(config: pytest.Config, has_platform: Callable[[], bool]) -> None:
+    """pytest would die on the spot, with no teardown, when a CI job is cancelled."""
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
+    ):
+        return
+
+    def interrupt(number: int, frame: object) -> None:
+        if has_platform():
+            raise KeyboardInterrupt("terminated")
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    def restore() -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    signal.signal(signal.SIGTERM, interrupt)
+    config.add_cleanup(restore)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    """The controller holds a lock, so that platforms outlive each worker but never the run."""
+    stash = node.config.stash
+    if _RUN_LOCK not in stash:
+        import fcntl
+        import tempfile
+
+        stash[_RUN_LOCK] = lock = tempfile.NamedTemporaryFile(prefix="rayk8s-run-")  # noqa: SIM115 - as long as the run
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        _end_gracefully_on_sigterm(node.config, lambda: os.fstat(lock.fileno()).st_size > 0)
+    node.workerinput[_WORKER_KEY] = stash[_RUN_LOCK].name
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any) -> None:
+    node.config.stash.setdefault(NOTES, []).extend(getattr(node, "workeroutput", {}).get(_WORKER_KEY, ()))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    _finish(session.config)
+
+
+def pytest_unconfigure(config: pytest.Config) -> None:
+    """For a run whose session could not finish, such as one that was interrupted twice."""
+    _finish(config)
+
+
+def _finish(config: pytest.Config) -> None:
+    notes = config.stash.setdefault(NOTES, [])
+    if pool := config.stash.get(POOL, None):
+        notes += pool.close()
+        getattr(config, "workeroutput", {})[_WORKER_KEY] = notes
+    if (lock := config.stash.get(_RUN_LOCK, None)) and not lock.closed:
+        used = os.fstat(lock.fileno()).st_size > 0
+        with contextlib.suppress(FileNotFoundError):
+            lock.close()
+        if used:
+            from ..providers.launch import end_run
+
+            end_run(lock.name)
