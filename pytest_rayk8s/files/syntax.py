@@ -155,7 +155,7 @@ def _check_yaml(text: str, name: str) -> None:
     anchors: dict[str, tuple[int, int]] = {}
     nodes = aliased = 0
     for event in yaml.parse(text, Loader=_Loader):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else 1
         if isinstance(event, yaml.CollectionEndEvent):
             done = stack.pop()
             if done.anchor:
@@ -193,7 +193,7 @@ def _check_key(parent: _Open, event: Any, text: str, name: str) -> None:
     parent.children += 1
     if parent.keys is None or not parent.children % 2 or isinstance(event, yaml.AliasEvent):
         return
-    line = event.start_mark.line + 1
+    line = event.start_mark.line + 1 if event.start_mark else 1
     if not isinstance(event, yaml.ScalarEvent):
         raise _not_yaml(text, name, line, "a key is not plain text")
     if event.value in parent.keys and event.value != "<<":

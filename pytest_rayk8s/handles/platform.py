@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import build
-from ..errors import Rejected, SetupError
+from ..errors import Rayk8sError, Rejected, SetupError
 from ..model import EVENT, NAMESPACE, NODE, POD, Key, Kind
 from ..providers import launch
 from ..settings import Settings
@@ -137,11 +137,15 @@ class Platform:
 
     def _keep(self, namespace: str) -> None:
         self._kept.add(namespace)
+        with contextlib.suppress(Rayk8sError):
+            label = {"metadata": {"labels": {launch.KEPT_LABEL: "true"}}}
+            if self._provider.ours:
+                self._provider.client.patch(Key(NAMESPACE, "", namespace), label, timeout=5)
         self._lease.keep()
 
     def _create_namespace(self, name: str) -> str:
         client = self._provider.client
-        metadata = {"name": name, "labels": {"app.kubernetes.io/managed-by": "pytest-rayk8s"}}
+        metadata = {"name": name, "labels": dict([launch.SANDBOX_LABEL])}
         try:
             client.create({"apiVersion": "v1", "kind": NAMESPACE.name, "metadata": metadata})
         except Rejected as refusal:

@@ -228,6 +228,10 @@ class Pod(Resource):
             raise BadInput(f"{self._key} no longer exists")
         self._last = pod.object
         simulator.ask("pod", uid=pod.uid, container=container or "", outcome=outcome, log=as_log(log))
+        if log and outcome != "ImagePullBackOff":
+            # An owner may delete the pod before its log can be fetched.
+            about = {"uid": pod.uid, "container": container or self._main_container()}
+            scope.store.feed({"type": "LOG", **about, "text": as_log(log)})
         scope.written(pod.object)
         return self
 

@@ -163,9 +163,7 @@ class Sandbox:
         node_labels: Mapping[str, str] | None = None,
     ) -> Resource:
         """A Kueue LocalQueue with a quota and flavor of its own. What is not given is not limited."""
-        quotas = furnishing.capacity(100_000, "1Pi", 100_000) | furnishing.capacity(cpu, memory, gpus)
-        objects = furnishing.queue_objects(self._scope.client, self.namespace, quotas, node_labels)
-        queue: Resource = self.apply_all(objects)[-1]
+        queue = self._make_queue(furnishing.capacity(cpu, memory, gpus), node_labels)
         return queue.wait_ready(idle_period=0, timeout=60)
 
     def node(
@@ -224,8 +222,15 @@ class Sandbox:
 
     def _shared_queue(self) -> Resource:
         if not self._usual_queue:
-            self._usual_queue.append(self.queue())
+            # Not waited for: Kueue admits through a queue seconds before it writes that queue's status.
+            self._usual_queue.append(self._make_queue({}, None))
         return self._usual_queue[0]
+
+    def _make_queue(self, quotas: dict[str, str], node_labels: Mapping[str, str] | None) -> Resource:
+        quotas = furnishing.capacity(100_000, "1Pi", 100_000) | quotas
+        objects = furnishing.queue_objects(self._scope.client, self.namespace, quotas, node_labels)
+        queue: Resource = self.apply_all(objects)[-1]
+        return queue
 
     def _keys_of(self, targets: Iterable[Target]) -> list[Key]:
         flat = [

@@ -9,7 +9,8 @@ _EXCEPTION = re.compile(
     r"(?:\([^()]*\) )?[A-Za-z_][\w.]*(?:Error|Exception|Exit|Interrupt)(?:\(\w+\))?(: |$)"
 )
 _ERROR = re.compile(
-    r'\b(ERROR|FATAL|CRITICAL|PANIC)\b|^[EF]\d{4} |level"?[=:] ?"?(error|fatal)|^(panic|fatal error|[Ee]rror): '
+    r'\b(ERROR|FATAL|CRITICAL|PANIC)\b|^[EF]\d{4} |level"?[=:] ?"?(error|fatal)'
+    r"|^(panic|fatal error|[Ee]rror): "
 )
 _GO_FRAME = re.compile(r"\t\S+\.(go|s):\d+.*|[\w.\-]+(/[\w.\-@]+)*\.[\w.(*)\[\]\-]+(\(.*\))?|goroutine \d+.*")
 _STACK_FIELD = re.compile(r',\s*"stacktrace":\s*"(?:[^"\\]|\\.)*"')

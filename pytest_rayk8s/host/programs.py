@@ -27,7 +27,7 @@ _OLDEST = {"go": ("version", (1, 26)), "kind": ("version", (0, 27)), "etcd": ("-
 
 
 def program(name: str) -> Path:
-    return on_path(name) or _from_conda_forge(_PACKAGES[name]) / name
+    return on_path(name) or from_conda_forge(_PACKAGES[name]) / name
 
 
 def on_path(name: str) -> Path | None:
@@ -50,7 +50,7 @@ def control_plane(version: str) -> dict[str, Path]:
         return found
     if f"{DEFAULT_KUBERNETES}.".startswith(f"{version}.") or not version:
         version = DEFAULT_KUBERNETES
-    folder = _from_conda_forge(f"kubernetes-server={version}")
+    folder = from_conda_forge(f"kubernetes-server={version}")
     return {name: folder / name for name in CONTROL_PLANE}
 
 
@@ -59,7 +59,7 @@ def _version_of(path: str | Path, flag: str) -> tuple[int, ...]:
     return tuple(int(part or 0) for part in match.groups()) if match else ()
 
 
-def _from_conda_forge(spec: str) -> Path:
+def from_conda_forge(spec: str) -> Path:
     def install(prefix: Path) -> None:
         progress.info("fetching %s from conda-forge (once)", spec)
         # In a process of its own, so that an interruption ends its threads and it needs no event loop.

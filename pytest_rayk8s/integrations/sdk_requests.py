@@ -49,8 +49,8 @@ class Requests:
         path, applying = url.partition("?")[0], "apply-patch" in str(options.get("headers"))
         if body := options.get("body"):
             options["body"] = body = self._edited(body)
-        if applying and self._force and "force=" not in url:
-            url += "&force=true"
+        if applying and self._force:
+            url = re.sub(r"force=\w+&?", "", url).rstrip("&") + "&force=true"
         response = send(method, url, **options)
         if response.status == 409 and applying and self._accepted.get(path) == body:
             conflicts = refusal_from(response.status, response.data).conflicts

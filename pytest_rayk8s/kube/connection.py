@@ -9,6 +9,7 @@ import urllib.request
 from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as FutureTimeout
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -23,10 +24,11 @@ class Connection:
     """A server that we started, reached with a client certificate."""
 
     def __init__(
-        self, server: str, tls: ssl.SSLContext, kubeconfig: Path, context: str | None = None
+        self, server: str, new_tls: Callable[[], ssl.SSLContext], kubeconfig: Path, context: str | None = None
     ) -> None:
         self.server = server.rstrip("/")
-        self.tls = tls
+        self.new_tls = new_tls
+        self.tls = new_tls()
         self.kubeconfig = kubeconfig
         self.context = context
         self.proxy: str | None = None
@@ -35,10 +37,8 @@ class Connection:
     @classmethod
     def in_folder(cls, server: str, folder: Path) -> Connection:
         """From `ca.crt`, `admin.crt`, `admin.key` and `kubeconfig`, without the cost of `kubernetes`."""
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        tls.load_verify_locations(folder / "ca.crt")
-        tls.load_cert_chain(folder / "admin.crt", folder / "admin.key")
-        return cls(server, tls, folder / "kubeconfig")
+        files = (str(folder / name) for name in ("ca.crt", "admin.crt", "admin.key"))
+        return cls(server, partial(_tls, True, *files), folder / "kubeconfig")
 
     def authorization(self, timeout: float) -> str:
         return ""
@@ -62,19 +62,8 @@ class KubeconfigConnection(Connection):
 
     def __init__(self, kubeconfig: Path, context: str | None = None) -> None:
         self._configuration = found = _within(_CREDENTIAL_TIMEOUT, lambda: _load(kubeconfig, context))
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        try:
-            if not found.verify_ssl:
-                tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-            elif found.ssl_ca_cert:
-                tls.load_verify_locations(found.ssl_ca_cert)
-            else:
-                tls.load_default_certs()
-            if found.cert_file:
-                tls.load_cert_chain(found.cert_file, found.key_file)
-        except OSError as error:
-            raise SetupError(f"the certificates in {kubeconfig} cannot be used: {error}") from None
-        super().__init__(found.host, tls, kubeconfig, context)
+        new_tls = partial(_tls, found.verify_ssl, found.ssl_ca_cert, found.cert_file, found.key_file)
+        super().__init__(found.host, new_tls, kubeconfig, context)
         self.proxy = found.proxy
         self.server_name = getattr(found, "tls_server_name", None)
 
@@ -88,6 +77,22 @@ class KubeconfigConnection(Connection):
         old = _token(self._configuration)
         self._configuration = _within(timeout, lambda: _load(self.kubeconfig, self.context))
         return _token(self._configuration) != old
+
+
+def _tls(verify: bool, authority: str | None, certificate: str | None, key: str | None) -> ssl.SSLContext:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        if not verify:
+            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        elif authority:
+            tls.load_verify_locations(authority)
+        else:
+            tls.load_default_certs()
+        if certificate:
+            tls.load_cert_chain(certificate, key)
+    except OSError as error:
+        raise SetupError(f"the cluster's certificates cannot be used: {error}") from None
+    return tls
 
 
 def _token(configuration: Any) -> str:

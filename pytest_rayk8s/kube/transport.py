@@ -64,7 +64,10 @@ class Transport:
             (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
         ]
         if connection.server.startswith("https:"):
-            options |= {"ssl_context": connection.tls, "cert_reqs": connection.tls.verify_mode}
+            tls = connection.new_tls()
+            # urllib3 1 withholds an IP address from the TLS layer, and then checks the name itself.
+            tls.check_hostname &= not getattr(urllib3, "__version__", "").startswith("1.")
+            options |= {"ssl_context": tls, "cert_reqs": tls.verify_mode}
             if connection.server_name:
                 options["server_hostname"] = connection.server_name
             if connection.tls.verify_mode == ssl.CERT_NONE:

@@ -30,7 +30,9 @@ def examine(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestR
         # What a skipped or expectedly failing test leaves unheard is not the next test's fault.
         _forget_alarms(scopes)
         return
-    if isinstance(error, Rayk8sError):
+    through_us = any(str(frame.path).startswith(_PACKAGE) for frame in call.excinfo.traceback)
+    # Anything else that comes from inside this package is a bug of ours, and needs its whole traceback.
+    if through_us and isinstance(error, (Rayk8sError, ValueError, TimeoutError, pytest.fail.Exception)):
         _shorten(item, call.excinfo, report)
     if isinstance(error, SetupError) and (first := pool.reported.get(str(error))):
         if call.when == "setup" or "platform has died" in str(error):

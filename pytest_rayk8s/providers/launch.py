@@ -20,6 +20,7 @@ from ..errors import Rayk8sError, SetupError
 from ..host.cache import progress, state_folder
 from ..host.processes import stop_children
 from ..host.programs import DEFAULT_KUBERNETES
+from ..model import NAMESPACE, Key
 from ..settings import Settings
 from ..stacks import Stack
 from ..stacks.catalog import STACKS, chosen_stack, overridden
@@ -33,6 +34,8 @@ from .kind.provider import Kind
 from .ownership import Record
 
 logger = logging.getLogger("pytest_rayk8s")
+SANDBOX_LABEL = ("app.kubernetes.io/managed-by", "pytest-rayk8s")
+KEPT_LABEL = "rayk8s.dev/kept"
 _OWN: dict[str, type[OwnProvider]] = {"embedded": Embedded, "kind": Kind}
 
 
@@ -146,9 +149,12 @@ def _undone_on_failure(lease: Lease) -> Iterator[Lease]:
 
 
 def _adopt(record: Record, settings: Settings, stack: Stack, run: str) -> Lease | None:
+    alone = not record.in_use()
     lock, provider = ownership.join(record), _OWN[record.provider](settings, record)
     try:
         provider.adopt()
+        if alone:
+            _clear_sandboxes(provider)
     except BaseException as error:
         provider.disconnect()
         lock.close()
@@ -158,6 +164,14 @@ def _adopt(record: Record, settings: Settings, stack: Stack, run: str) -> Lease 
         progress.info("not reusing %s: %s", record.name, str(error).splitlines()[0])
         return None
     return Lease(provider, stack, record, lock)
+
+
+def _clear_sandboxes(provider: Provider) -> None:
+    """Those of a run that was killed would hold on to the nodes' room."""
+    client, query = provider.client, {"labelSelector": f"{'='.join(SANDBOX_LABEL)},!{KEPT_LABEL}"}
+    for namespace in client.list_all(client.api(NAMESPACE), query=query)[0]:
+        if not namespace["metadata"].get("deletionTimestamp"):
+            client.delete(Key.of(namespace))
 
 
 def _fingerprint(name: str, settings: Settings, stack: Stack) -> str:

@@ -22,8 +22,7 @@ def pack(source: Path, excludes: Sequence[str], as_module: bool) -> tuple[str, b
     if not source.is_dir() and not (as_module and source.is_file()):
         raise BadInput(f"{source.absolute()} is not a folder, so it cannot be sent to Ray")
     source = source.resolve()
-    # Ray strips a working directory's top folder if the archive has only one, so it is given one.
-    top = source.name if as_module else "working_dir"
+    top = source.name if as_module else ""
     files = [source] if source.is_file() else sorted(_files(source, [*_NEVER, *excludes]))
     if (size := sum(file.stat().st_size for file in files)) > _MOST_BYTES:
         raise BadInput(

@@ -19,7 +19,7 @@ _HINTS = (
     (r"InvalidImageName", "correct the image's name"),
     (
         r"ErrImagePull|ImagePullBackOff|ErrImageNeverPull",
-        "check the image's name; load a local image with platform.load_image() and a pull policy other than Always",
+        "check the image's name; a local image needs platform.load_image() and no pull policy of Always",
     ),
     (r"Insufficient (\S+/gpu)", r"no node has a free \1; rayk8s.node(gpus=1) adds a fake one"),
     (r"Insufficient (cpu|memory)", r"request less \1, or add a node"),

@@ -21,7 +21,17 @@ def log_of(verdict: Verdict, tracker: Tracker) -> str:
     """The log or traceback that goes with a verdict, if one is known."""
     uid = verdict.culprit.uid if verdict.culprit else ""
     long_detail = verdict.detail if verdict.detail not in verdict.message else ""
-    return plain(tracker.logs.get((uid, verdict.container)) or long_detail)
+    return plain(tracker.logs.get((uid, verdict.container)) or long_detail or _siblings_log(verdict, tracker))
+
+
+def _siblings_log(verdict: Verdict, tracker: Tracker) -> str:
+    """A pod that is replaced at once may be gone before its log is read, and died as the one before it did."""
+    pod = tracker.world.departed.get(verdict.culprit.uid) if verdict.culprit else None
+    for (uid, container), log in reversed(tracker.logs.items()) if pod and pod.owners else ():
+        other = tracker.world.known(uid)
+        if pod and other and other.owners == pod.owners and container == verdict.container:
+            return f"[the log of {other.key}, which exited earlier]\n{log}"
+    return ""
 
 
 def headline(outcome: Outcome, spec: WaitSpec, timed: bool = True) -> str:

@@ -59,7 +59,8 @@ def _only_idle_workers_unready(obj: Subject, cluster: Entry) -> bool:
     pods = [pod for pod in obj.children_of(cluster) if pod.kind == "Pod" and is_current(pod)]
     heads = [pod for pod in pods if not ray_group(pod)]
     workers = sum(map(wanted_workers, cluster.items("spec.workerGroupSpecs")))
-    running = all(pod.word == "Running" for pod in pods)
+    containers = [status for pod in pods for status in pod.items("status.containerStatuses") or [{}]]
+    running = all(fields.dig(status, "state.running") is not None for status in containers)
     return len(heads) == 1 and is_up(heads[0]) and running and len(pods) > workers
 
 

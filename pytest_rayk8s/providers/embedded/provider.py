@@ -101,7 +101,7 @@ class Embedded(OwnProvider):
     def remove(self) -> None:
         if "ports" in self.record.details:
             # Only our daemon passes the handshake, and one that does not answer has ended its children.
-            with contextlib.suppress(Unreachable, OSError):
+            with contextlib.suppress(SetupError):
                 control = Control(self.folder, self.record.details["ports"])
                 with contextlib.closing(control):
                     control.ask("stop")

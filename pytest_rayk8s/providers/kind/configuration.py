@@ -13,11 +13,28 @@ from ...settings import Settings
 
 #: The node images that were published with the pinned kind.
 NODE_VERSIONS = ("1.35.0", "1.34.3", "1.33.7", "1.32.11", "1.31.14")
-#: One replica, which nothing makes wait, leaves a runner another tenth of a core.
-LIGHT_DNS = [
-    {"op": "replace", "path": "/spec/replicas", "value": 1},
-    {"op": "add", "path": "/spec/template/spec/containers/0/readinessProbe/periodSeconds", "value": 1},
-]
+
+
+def light_dns(api_server: str) -> list[Object]:
+    """A patch for CoreDNS. One replica leaves a runner another tenth of a core."""
+    container = "/spec/template/spec/containers/0"
+    # If it dials the API server's Service before kube-proxy is up, it hangs for 30 seconds.
+    direct = {"KUBERNETES_SERVICE_HOST": api_server, "KUBERNETES_SERVICE_PORT": "6443"}
+    return [
+        {"op": "replace", "path": "/spec/replicas", "value": 1},
+        {
+            "op": "replace",
+            "path": "/spec/strategy",
+            "value": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}},
+        },
+        {"op": "add", "path": f"{container}/readinessProbe/periodSeconds", "value": 1},
+        {"op": "add", "path": "/spec/template/spec/terminationGracePeriodSeconds", "value": 0},
+        {
+            "op": "add",
+            "path": f"{container}/env",
+            "value": [{"name": k, "value": v} for k, v in direct.items()],
+        },
+    ]
 
 
 def node_image(settings: Settings) -> str:

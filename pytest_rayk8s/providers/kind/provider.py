@@ -25,7 +25,7 @@ from ...host.cache import progress, write_private
 from ...host.processes import in_background, run, tail, together
 from ...host.programs import program
 from ...kube.connection import Connection
-from ...model import DEPLOYMENT, NODE, Key
+from ...model import DEPLOYMENT, EVENT, NODE, Key
 from ...model import Kind as ObjectKind
 from ...stacks import Component, edits, install
 from ...waiting.lines import operator_from
@@ -36,6 +36,7 @@ from .engine import Engine, find_engine
 
 _DNS = Key(DEPLOYMENT, "kube-system", "coredns")
 _DEFAULT_ACCOUNT = Key(ObjectKind("", "ServiceAccount"), "default", "default")
+_API_SERVERS = Key(ObjectKind("discovery.k8s.io", "EndpointSlice"), "default", "kubernetes")
 _LOADED = "rayk8s.dev/source"
 #: A component's objects, and the archive of its image if nodes need not pull that.
 Staged = tuple[in_cluster.Prepared, "Path | None"]
@@ -63,6 +64,9 @@ class Kind(OwnProvider):
         staging = [in_background(partial(self._stage, component)) for component in components]
         together(partial(self._create, config), *(future.result for future in staging))
         self._connect_with_kubeconfig()
+        if not self.settings.kind_config:
+            endpoints = self.client.get(_API_SERVERS)["endpoints"]
+            self.client.patch(_DNS, configuration.light_dns(endpoints[0]["addresses"][0]))
         self._observe()
         together(self._await_cluster, partial(self._install, staging))
 
@@ -71,10 +75,11 @@ class Kind(OwnProvider):
         self._observe(timeout=5)
         for operator in map(operator_from, self.record.operators):
             self._depend_on(operator)
+        self.observer.follow(_DNS.namespace, operators_only=True)
         store = self.observer.store
         with store.lock:
             nodes = [node.key for node in store.tracker.world.by_kind[NODE].values()]
-            for key in [*nodes, *filter(None, (each.deployment for each in self.operators.values()))]:
+            for key in [*nodes, _DNS, *filter(None, (each.deployment for each in self.operators.values()))]:
                 if (verdict := store.tracker.verdict(key)).state != "ready":
                     raise SetupError(f"{key} of {self.record.name} is {verdict}")
 
@@ -197,9 +202,19 @@ class Kind(OwnProvider):
                 ]
             return all(ready) and bool(ready) and all(map(self.client.find, (_DEFAULT_ACCOUNT, _DNS)))
 
-        self.client.patch(_DNS, configuration.LIGHT_DNS)
         install.until(is_ready, 300, lambda: "the nodes are not all Ready")
         in_cluster.wait_until_up(self, "cluster DNS", [_DNS])
+
+    def _await_proxy(self) -> None:
+        """An operator that dials the API server's Service before kube-proxy is up hangs for 30 seconds."""
+        nodes, query = len(self._nodes()), {"fieldSelector": "reportingComponent=kube-proxy"}
+
+        def has_started() -> bool:
+            return len(self.client.list_all(self.client.api(EVENT), "default", query=query)[0]) >= nodes
+
+        # A configuration of the user's own may have no kube-proxy.
+        with contextlib.suppress(SetupError):
+            install.until(has_started, 15, str)
 
     def _stage(self, component: Component) -> Staged:
         """All that needs no cluster."""
@@ -223,6 +238,8 @@ class Kind(OwnProvider):
         prepared = [each for each, _ in staged]
         loads = [partial(self._load, archive, self._nodes()) for _, archive in staged if archive]
         together(partial(in_cluster.apply_definitions, self, prepared), *loads)
+        if prepared and not self.record.ready:
+            self._await_proxy()
         in_cluster.apply_operators(self, prepared)
         self.observer.rediscover()
         deployments = together(*(partial(in_cluster.prove, self, *each) for each in prepared))
