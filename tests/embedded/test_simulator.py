@@ -1,0 +1,90 @@
+import socket
+import ssl
+import stat
+
+import psutil
+import pytest
+
+from pytest_rayk8s import BadInput, NeedsContainers, WorkloadBlocked, WorkloadError, build
+
+from ..support import deployment, worker_pod
+
+
+def test_logs_of_this_run_and_the_last(ray_cluster):
+    head = ray_cluster.head.finish(3, log="first run")
+    assert (head.logs(), head.logs(previous=True)) == ("", "first run\n")
+    with pytest.raises(BadInput, match="choose from CrashLoopBackOff"):
+        head.fail("Sad")
+    with pytest.raises(BadInput, match="has no container 'other'"):
+        head.finish(container="other")
+
+
+def test_evicted_pod_is_replaced(rayk8s):
+    app = rayk8s.apply(deployment()).wait_ready()
+    evicted = app.pods()[0].fail("Evicted")
+    assert evicted.object["status"]["reason"] == "Evicted"
+    assert app.wait_ready().pods() != [evicted]
+
+
+def test_what_needs_containers_says_so(rayk8s, ray_cluster):
+    jobs = rayk8s.apply_all([build.job(), build.ray_job()])
+    for call in (
+        lambda: ray_cluster.run("true"),
+        ray_cluster.forward,
+        lambda: ray_cluster.head.exec("true"),
+        *(job.wait for job in jobs),
+    ):
+        with pytest.raises(NeedsContainers, match="real containers are needed"):
+            call()
+
+
+def test_node_is_only_for_its_own_sandbox(rayk8s):
+    node = rayk8s.node(gpus=2, labels={"card": "a100"}, taints=["gpu=yes:NoSchedule"])
+    rayk8s.node()
+    spec = build.ray_cluster(gpus=2, node_selector=None)
+    worker_pod(spec)["tolerations"] = [{"key": "gpu", "operator": "Exists"}]
+    (worker,) = rayk8s.apply(spec).wait_ready().pods(role="worker")
+    assert worker.object["spec"]["nodeName"] == node.name
+    worker.delete()
+    with rayk8s.platform.sandbox() as other, pytest.raises(WorkloadBlocked, match="Unschedulable"):
+        other.apply(build.job(node_selector={"card": "a100"})).wait_ready(raise_on_blocked=True)
+
+
+def test_ray_job_is_retried_by_the_real_operator(rayk8s):
+    job = rayk8s.apply(build.ray_job(retries=1, clean_up=True))
+    job.fail("loss is nan").finish(log="accuracy 0.9").wait()
+    assert job.object["status"]["failed"] == 1
+    assert job.logs() == "accuracy 0.9\n"
+    rayk8s.wait_for_idle(f"RayCluster/{job.object['status']['rayClusterName']}", status="deleted")
+
+
+def test_ray_job_runs_into_its_deadline(rayk8s):
+    with pytest.raises(WorkloadError, match="DeadlineExceeded"):
+        rayk8s.apply(build.ray_job(deadline=1)).wait()
+
+
+def test_ray_job_without_a_submitter_can_be_stopped(rayk8s):
+    spec = build.ray_job()
+    spec["spec"]["submissionMode"] = "HTTPMode"
+    assert rayk8s.apply(spec).stop().wait("failed").object["status"]["jobStatus"] == "STOPPED"
+
+
+def test_everything_listens_on_loopback_and_credentials_are_private(rayk8s_platform):
+    provider = rayk8s_platform._provider
+    processes = {name: psutil.Process(pid) for name, pid in provider.control.processes()["pids"].items()}
+    processes["daemon"] = processes["etcd"].parent()
+    listening = {
+        n: [c.laddr for c in p.net_connections() if c.status == "LISTEN"] for n, p in processes.items()
+    }
+    assert {address.ip for addresses in listening.values() for address in addresses} == {"127.0.0.1"}
+    private = [*provider.folder.rglob("*.key"), *provider.folder.rglob("kubeconfig")]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in private} == {0o600}
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    for port in [address.port for address in listening["etcd"]] + [provider.control.ports["control"]]:
+        with (
+            pytest.raises(OSError),
+            tls.wrap_socket(socket.create_connection(("127.0.0.1", port), 5)) as without_certificate,
+        ):
+            without_certificate.sendall(b"GET /version HTTP/1.0\r\n\r\n")
+            without_certificate.recv(1)

@@ -1,0 +1,53 @@
+"""Components whose operators are not run here: their objects must still suit a real API server."""
+
+import dataclasses
+
+import pytest
+
+from pytest_rayk8s import Component, SetupError, build, stack_named
+from pytest_rayk8s.stacks import edits, install
+from pytest_rayk8s.stacks.render import render
+
+
+@pytest.mark.rayk8s(dedicated=True, stack="kuberay")
+@pytest.mark.parametrize(("stack", "api"), [("codeflare", "v1beta2"), ("codeflare-mcad", "v1beta1")])
+def test_codeflare_manifests_and_our_wrappers_are_accepted(rayk8s, stack, api):
+    provider, component = rayk8s.platform._provider, stack_named(stack).components[-1]
+    objects = render(component, provider.settings.mirror, prefer_module=False)
+    install.apply_definitions(provider.client, component, objects)
+    install.apply_objects(
+        provider.client, component, [o for o in objects if o["kind"] not in edits.WEBHOOK_KINDS]
+    )
+    for part in (build.ray_cluster(), build.ray_job(), build.job()):
+        assert rayk8s.apply(build.appwrapper(part, api=api)).wrapper.object["apiVersion"].endswith(api)
+    # Last, because with no operator behind them they refuse every wrapper.
+    install.apply_objects(provider.client, component, edits.of_kind(objects, *edits.WEBHOOK_KINDS))
+    other = dataclasses.replace(stack_named("mcad" if api == "v1beta2" else "appwrapper").components[-1])
+    with pytest.raises(SetupError, match="cannot share a platform"):
+        rayk8s.platform.install(other)
+
+
+@pytest.mark.rayk8s(stack="kuberay")
+def test_own_components_from_a_manifest_a_folder_and_a_chart(rayk8s, tmp_path):
+    def config_map(name, value):
+        return f"apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\ndata:\n  value: {value}\n"
+
+    files = {
+        "plain.yaml": config_map("plain", "a"),
+        "overlay/kustomization.yaml": "namePrefix: my-\nresources: [map.yaml]",
+        "overlay/map.yaml": config_map("overlay", "b"),
+        "chart/Chart.yaml": "apiVersion: v2\nname: chart\nversion: 1.0.0",
+        "chart/templates/map.yaml": config_map("{{ .Release.Name }}", "{{ .Values.value | quote }}"),
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    sources = {"manifest": "plain.yaml", "kustomize": "overlay", "chart": "chart"}
+    for how, path in sources.items():
+        rayk8s.platform.install(
+            Component(how, namespace=rayk8s.namespace, values={"value": "c,d"}, **{how: tmp_path / path})
+        )
+    values = [
+        rayk8s.get("ConfigMap", name).object["data"]["value"] for name in ("plain", "my-overlay", "chart")
+    ]
+    assert values == ["a", "b", "c,d"]

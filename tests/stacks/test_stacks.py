@@ -1,0 +1,178 @@
+"""Each stack's promises, against its real operators. Choose with --rayk8s-stack, on any provider."""
+
+import copy
+import logging
+
+import pytest
+
+from pytest_rayk8s import Rejected, WorkloadBlocked, WorkloadError, build
+
+from ..support import SHELL_IMAGE
+
+QUEUED = ["kueue", "appwrapper", "codeflare"]
+MCAD = ["mcad", "codeflare-mcad"]
+WRAPPED = ["appwrapper", "codeflare", *MCAD]
+EVERY = ["kueue", *WRAPPED]
+
+
+def stand_in(name=None, **options):
+    """A RayCluster whose containers only sleep, for what does not depend on Ray: it is up in seconds."""
+    spec = build.ray_cluster(name, image=SHELL_IMAGE, **{"cpu": "50m", "workers": 0, **options})
+    spec["metadata"]["annotations"] = {"ray.io/overwrite-container-cmd": "true"}
+    for group in build.ray_groups(spec["spec"]):
+        probe = {"exec": {"command": ["true"]}}
+        script = "until [ -e /tmp/die ]; do sleep 0.2; done; echo out of cheese; exit 1"
+        group["template"]["spec"]["containers"][0] |= {
+            "command": ["bash", "-c", script],
+            "readinessProbe": probe | {"periodSeconds": 1},
+            "livenessProbe": probe,
+            "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+        }
+        group["template"]["spec"]["volumes"] = [{"name": "tmp", "emptyDir": {}}]
+    return spec
+
+
+@pytest.mark.rayk8s(stack=EVERY)
+def test_ray_cluster_is_wrapped_as_the_stack_requires_and_works(rayk8s, ray_cluster):
+    stack = rayk8s.platform.stack
+    assert len(ray_cluster.pods(role="worker")) == 1
+    if stack in WRAPPED:
+        assert ray_cluster.wrapper.object["apiVersion"].endswith("v1beta1" if stack in MCAD else "v1beta2")
+        assert "Running" in [change.phase for change in ray_cluster.history]
+    else:
+        assert ray_cluster.object["metadata"]["labels"]["kueue.x-k8s.io/queue-name"]
+    if not rayk8s.platform.simulated:
+        assert (
+            "answer 42"
+            in ray_cluster.run(["python", "-c", "import ray; ray.init(); print('answer', 6 * 7)"]).logs()
+        )
+
+
+@pytest.mark.rayk8s(stack=QUEUED)
+def test_second_cluster_queues(rayk8s):
+    queue = rayk8s.queue(cpu="50m")
+    first = rayk8s.apply(rayk8s.wrap(stand_in(queue=queue))).wait_ready(idle_period=0)
+    second = rayk8s.apply(rayk8s.wrap(stand_in(queue=queue))).wait("queued", idle_period=0).holds("queued", 1)
+    first.delete()
+    assert second.wait_ready(idle_period=0).history.time_to("admitted") > 1
+
+
+@pytest.mark.rayk8s(stack=MCAD)
+def test_oversized_wrapper_queues_and_does_not_fail_anothers_wait(rayk8s):
+    oversized = rayk8s.apply(rayk8s.wrap(stand_in(cpu=1000))).wait("queued", idle_period=0)
+    with rayk8s.platform.sandbox() as other:
+        other.apply(other.wrap(stand_in())).wait_ready(idle_period=0)
+    with pytest.raises(WorkloadBlocked, match="Insufficient"):
+        oversized.wait_ready(raise_on_blocked=True)
+
+
+@pytest.mark.rayk8s(stack=QUEUED)
+def test_missing_queue_is_blocked(rayk8s):
+    with pytest.raises(WorkloadBlocked, match="misspelt"):
+        rayk8s.apply(rayk8s.wrap(stand_in(queue="misspelt"))).wait_ready(blocked_after=1)
+
+
+@pytest.mark.rayk8s(stack=EVERY)
+def test_crash_under_what_still_says_running(rayk8s):
+    cluster = rayk8s.apply(rayk8s.wrap(stand_in())).wait_ready(idle_period=0)
+    if rayk8s.platform.simulated:
+        cluster.head.fail("CrashLoopBackOff", log="out of cheese")
+    else:
+        cluster.head.exec("touch", "/tmp/die")
+    with pytest.raises(WorkloadError, match=r"(?s)exit code 1.*out of cheese") as caught:
+        cluster.wait_ready()
+    if cluster.wrapper:
+        assert caught.value.verdict.chain[0].says == "says Running"
+
+
+@pytest.mark.rayk8s(stack=EVERY)
+def test_apply_is_idempotent_and_an_edit_is_refused(rayk8s, caplog):
+    caplog.set_level(logging.INFO)
+    spec, edited = (
+        rayk8s.wrap(stand_in("c-" + rayk8s.namespace[-6:], memory=size)) for size in ("200Mi", "300Mi")
+    )
+    cluster = rayk8s.apply(spec).wait_ready(idle_period=0)
+    head = cluster.head
+    assert rayk8s.apply(spec).wait_ready(idle_period=0).head == head
+    rayk8s._scope.applied.clear()
+    assert rayk8s.apply(spec).head == head
+    with pytest.raises(Rejected, match="immutable" if cluster.wrapper else "managed by kueue"):
+        rayk8s.apply(edited)
+    recreated = rayk8s.apply(edited, recreate=True).wait_ready(idle_period=0)
+    assert recreated.head.object["spec"]["containers"][0]["resources"]["limits"]["memory"] == "300Mi"
+    assert "to create it again" in caplog.text
+
+
+@pytest.mark.rayk8s(stack=["appwrapper", "codeflare"])
+def test_server_refuses_a_patched_template(rayk8s):
+    wrapper = rayk8s.apply(rayk8s.wrap(stand_in())).wrapper
+    with pytest.raises(Rejected, match="immutable"):
+        wrapper.patch([{"op": "add", "path": "/spec/components/0/template/spec/rayVersion", "value": "9"}])
+
+
+@pytest.mark.rayk8s(stack=WRAPPED)
+def test_force_takes_over_a_wrappers_field(rayk8s):
+    spec = rayk8s.wrap(stand_in())
+    spec["metadata"]["annotations"] = {"owner": "us"}
+    wrapper = rayk8s.apply(spec).wait_ready(idle_period=0).wrapper
+    client, theirs = rayk8s._scope.client, {"metadata": {"annotations": {"owner": "them"}}}
+    options = {
+        "query": {"fieldManager": "someone"},
+        "headers": {"Content-Type": "application/merge-patch+json"},
+    }
+    client.call("PATCH", client.path(wrapper._key), body=theirs, **options)
+    with pytest.raises(Rejected, match="owner is managed by someone"):
+        rayk8s.apply(spec)
+    assert rayk8s.apply(spec, force=True).wrapper.object["metadata"]["annotations"]["owner"] == "us"
+
+
+@pytest.fixture
+def simulated(rayk8s_platform):
+    if not rayk8s_platform.simulated:
+        pytest.skip("needs simulated pods")
+
+
+@pytest.mark.rayk8s(stack=EVERY)
+def test_scale_recreates(simulated, ray_cluster):
+    head = ray_cluster.head
+    assert len(ray_cluster.scale(3).wait_ready().pods(role="worker")) == 3
+    assert ray_cluster.head != head
+
+
+@pytest.mark.rayk8s(stack=EVERY)
+def test_failed_ray_job_inside(simulated, rayk8s):
+    with pytest.raises(WorkloadError, match="loss is nan"):
+        rayk8s.apply(rayk8s.wrap(build.ray_job())).fail("loss is nan").wait()
+
+
+@pytest.mark.rayk8s(stack="appwrapper")
+def test_short_phases_are_in_the_history_and_logs_outlive_the_pods(simulated, rayk8s):
+    spec = rayk8s.wrap(build.job())
+    timings = {"retryLimit": "1", "retryPausePeriodDuration": "0s", "failureGracePeriodDuration": "0s"}
+    spec["metadata"]["annotations"] = {
+        f"workload.codeflare.dev.appwrapper/{k}": v for k, v in timings.items()
+    }
+    job = rayk8s.apply(spec).finish(3, log="first try")
+    job.wrapper.wait(lambda obj: obj["status"]["resettingCount"] == 1 and obj["status"]["phase"] == "Running")
+    with pytest.raises(WorkloadError, match="second try"):
+        job.finish(3, log="second try").wait()
+    assert "Resetting" in [change.phase for change in job.history]
+
+
+@pytest.mark.rayk8s(stack=MCAD)
+def test_kind_that_mcad_has_no_rights_to(rayk8s):
+    with pytest.raises(WorkloadError, match=r"(?s)rayservices.* is forbidden"):
+        rayk8s.apply(rayk8s.wrap(build.ray_service(image=SHELL_IMAGE))).wait_ready(timeout=30)
+
+
+@pytest.mark.rayk8s(stack="kueue")
+def test_queue_is_for_one_sandbox_serves_both_versions_and_goes_with_it(rayk8s):
+    with rayk8s.platform.sandbox() as other:
+        queue = other.queue(cpu=1, memory="1Gi", gpus=1)
+        other.apply(stand_in(queue=queue)).wait_ready(idle_period=0)
+        old = {"apiVersion": "kueue.x-k8s.io/v1beta1", "kind": "LocalQueue", "metadata": {"name": "borrowed"}}
+        rayk8s.apply(old | {"spec": copy.deepcopy(queue.object["spec"])})
+        with pytest.raises(WorkloadBlocked, match="namespace"):
+            rayk8s.apply(stand_in(queue="borrowed")).wait_ready(blocked_after=3)
+        shared = queue.object["spec"]["clusterQueue"]
+    rayk8s.wait_for_idle(f"ClusterQueue/{shared}", f"ResourceFlavor/{shared}", status="deleted", timeout=60)

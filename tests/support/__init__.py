@@ -1,0 +1,67 @@
+"""What several folders of tests share."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+from pytest_rayk8s import build
+from pytest_rayk8s.cli import main
+
+DATA = Path(__file__).parent.parent / "data"
+ROOT = DATA.parent.parent
+#: Any image with bash.
+SHELL_IMAGE = os.environ.get("TEST_SHELL_IMAGE", "debian:stable-slim")
+
+
+def labelled(folder):
+    """Each scenario in a folder, with its label."""
+    return [
+        (path.parent, json.loads(path.read_text())) for path in sorted(Path(folder).glob("*/expect.json"))
+    ]
+
+
+def command(capsys, *words):
+    """The exit status, output and errors of `rayk8s WORDS`."""
+    capsys.readouterr()
+    status = main([str(word) for word in words])
+    return status, *capsys.readouterr()
+
+
+def answer(capsys, *words):
+    status, out, err = command(capsys, *words, "--json")
+    assert out, err
+    found = json.loads(out)
+    assert status == {"ready": 0, "error": 1, "blocked": 3, "waiting": 4}[found["state"]]
+    return found
+
+
+def eventually(check, seconds=60):
+    """For what happens outside the product's own view, such as a process ending."""
+    deadline = time.monotonic() + seconds
+    while not (found := check()):
+        assert time.monotonic() < deadline, f"{check} never held"
+        time.sleep(0.05)
+    return found
+
+
+def deployment(script="sleep 3600", container=None, **pod):
+    name = build.unique("app")
+    main = {
+        "name": "main",
+        "image": SHELL_IMAGE,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["bash", "-c", script],
+    }
+    spec = {"containers": [main | (container or {})], "terminationGracePeriodSeconds": 1, **pod}
+    template = {"metadata": {"labels": {"app": name}}, "spec": spec}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": {"app": name}}, "template": template},
+    }
+
+
+def worker_pod(cluster):
+    return cluster["spec"]["workerGroupSpecs"][0]["template"]["spec"]

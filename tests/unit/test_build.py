@@ -1,0 +1,61 @@
+import io
+import zipfile
+
+import pytest
+
+import pytest_rayk8s
+from pytest_rayk8s import BadInput, build
+from pytest_rayk8s.model import QUEUE_LABEL
+from pytest_rayk8s.ray.package import pack
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(pytest_rayk8s, name) for name in pytest_rayk8s.__all__)
+
+
+def test_names_are_unique_unless_given():
+    names = {build.ray_cluster()["metadata"]["name"] for _ in range(20)}
+    assert len(names) == 20
+    assert build.ray_cluster("mine")["metadata"]["name"] == "mine"
+
+
+def test_wrapper_takes_the_queue_from_its_part():
+    wrapper = build.appwrapper(build.ray_cluster(queue="q"))
+    assert wrapper["metadata"]["labels"] == {QUEUE_LABEL: "q"}
+    assert not wrapper["spec"]["components"][0]["template"]["metadata"]["labels"]
+
+
+def test_mcad_wrapper_declares_what_its_pods_ask_for():
+    wrapper = build.appwrapper(build.ray_cluster(workers=3, cpu=0.5, gpus=2), api="v1beta1")
+    head, workers = wrapper["spec"]["resources"]["GenericItems"][0]["custompodresources"]
+    assert (head["replicas"], head["requests"]["cpu"]) == (1, "0.5")
+    assert (workers["replicas"], workers["requests"][build.GPU]) == (3, "2")
+
+
+@pytest.mark.parametrize(("tag", "has_token"), [("2.58.0", False), ("2.61.1-py312", True)])
+def test_ray_that_needs_a_token_gets_one(tag, has_token):
+    assert ("authOptions" in build.ray_cluster(image=f"rayproject/ray:{tag}")["spec"]) is has_token
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: build.ray_cluster(cpu="lots"),
+        lambda: build.ray_cluster(workers=-1),
+        lambda: build.job("ls -l"),
+        build.appwrapper,
+    ],
+)
+def test_bad_input(make):
+    with pytest.raises(BadInput):
+        make()
+
+
+def test_working_directory_is_packed_without_what_is_excluded(tmp_path):
+    for name in ("train.py", "lib/model.py", ".git/config", "data/big.csv"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    name, archive = pack(tmp_path, ["*.csv"], as_module=False)
+    assert zipfile.ZipFile(io.BytesIO(archive)).namelist() == ["lib/model.py", "train.py"]
+    (tmp_path / "train.py").write_text("changed")
+    assert pack(tmp_path, ["*.csv"], as_module=False)[0] != name

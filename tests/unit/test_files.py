@@ -1,0 +1,96 @@
+import io
+import json
+import sys
+
+import pytest
+import yaml
+
+from pytest_rayk8s.files.objects import load
+
+from ..support import DATA, answer, command
+from ..support.objects import exited, pod, ray_cluster
+
+CLUSTER, HEAD, _ = ray_cluster()
+OBJECTS = [
+    CLUSTER,
+    HEAD,
+    pod("c-w0", CLUSTER, {"ray.io/node-type": "worker", "ray.io/group": "g"}, exited(137, 5, "OOMKilled")),
+]
+LIST = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
+DOCUMENTS = yaml.safe_dump_all(OBJECTS)
+SAVED = {
+    "list": yaml.safe_dump(LIST).encode(),
+    "documents": DOCUMENTS.encode(),
+    "json": json.dumps(LIST, indent=2).encode(),
+    "json lines": "\n".join(map(json.dumps, OBJECTS)).encode(),
+    "empty documents and comments": f"# saved\n---\n---\n{DOCUMENTS}---\n# end\n".encode(),
+    "crlf": DOCUMENTS.replace("\n", "\r\n").encode(),
+    "byte-order mark": json.dumps(LIST).encode("utf-8-sig"),
+    "utf-16": DOCUMENTS.replace("\n", "\r\n").encode("utf-16"),
+    "unquoted times": DOCUMENTS.replace("'20", "20").replace("Z'", "Z").encode(),
+}
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
+BAD = {
+    "helm template": (
+        "apiVersion: v1\nkind: Pod\nmetadata:\n  name: {{ .Release.Name }}\n",
+        ":4:",
+        "template",
+    ),
+    "describe": (
+        "Name:         p\nNamespace:    default\nLabels:       <none>\nAnnotations:  <none>\n",
+        ":1:",
+        "describe",
+    ),
+    "broken json": ('{"apiVersion": "v1",\n "kind": ]}', ":2:", ""),
+    "no kind": ("apiVersion: v1\nmetadata: {name: p}\n", ":1:", "kind"),
+    "alias bomb": (BOMB, "", "alias"),
+    "deep nesting": ("[" * 100_000, "", "nest"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_every_way_of_saving_gives_the_same(tmp_path, capsys, form):
+    (path := tmp_path / "saved").write_bytes(SAVED[form])
+    assert load(path) == OBJECTS
+    assert answer(capsys, "explain", "RayCluster/c", "-f", path)["chain"] == ["RayCluster/c", "Pod/c-w0"]
+
+
+@pytest.mark.parametrize("target", ["raycluster/c", "RAYCLUSTERS/c", "rayclusters.ray.io/c"])
+def test_target_as_for_kubectl_from_standard_input(capsys, monkeypatch, target):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAVED["json"])))
+    assert answer(capsys, "explain", target, "-f", "-")["reason"] == "OOMKilled"
+
+
+def test_folder(tmp_path, capsys):
+    for index, obj in enumerate(OBJECTS):
+        (tmp_path / f"{index}.json").write_text(json.dumps(obj))
+    assert answer(capsys, "explain", "-f", tmp_path)["culprit"] == "Pod/c-w0"
+
+
+@pytest.mark.parametrize("form", BAD)
+def test_anything_else_names_file_line_and_cause(tmp_path, capsys, form):
+    text, line, cause = BAD[form]
+    (path := tmp_path / "bad.yaml").write_text(text)
+    status, out, err = command(capsys, "explain", "-f", path)
+    assert (status, out) == (2, "")
+    assert f"bad.yaml{line}" in err
+    assert cause in err.partition("bad.yaml")[2]
+
+
+def test_unknown_target_lists_those_of_its_kind(tmp_path, capsys):
+    (path := tmp_path / "saved").write_bytes(SAVED["json"])
+    assert command(capsys, "explain", "RayCluster/d", "-f", path)[2].endswith("it has RayCluster/c\n")
+
+
+def test_cut_timeline_is_read_up_to_the_cut(tmp_path, capsys):
+    (path := tmp_path / "cut").write_bytes((DATA / "traces/oom/timeline.jsonl").read_bytes()[:-20])
+    status, _, err = command(capsys, "replay", "Deployment/app", "-f", path)
+    assert status == 1
+    assert "warning" in err
+
+
+def test_newer_timeline_format_is_refused(tmp_path, capsys):
+    (path := tmp_path / "new").write_text(
+        '{"time": "2030-01-01T00:00:00Z", "type": "HEADER", "format": 99}\n'
+    )
+    assert "needs a newer" in command(capsys, "replay", "-f", path)[2]

@@ -1,0 +1,54 @@
+"""Every labelled snapshot and recording, through the command line."""
+
+import os
+
+import pytest
+
+from pytest_rayk8s.health.digest import key_lines
+
+from ..support import DATA, answer, command, labelled
+
+#: More folders of snapshots, which may not be copied here.
+MORE = [folder for folder in os.environ.get("TEST_MORE_CASES", "").split(os.pathsep) if folder]
+CASES = [each for folder in [DATA / "cases", *MORE] for each in labelled(folder)]
+RECORDINGS = labelled(DATA / "traces") + labelled(DATA / "operator-traces")
+
+
+def name(value):
+    return getattr(value, "name", "")
+
+
+@pytest.mark.parametrize(("folder", "label"), CASES, ids=name)
+def test_snapshot(capsys, folder, label):
+    found = answer(capsys, "explain", label["target"], "--file", folder / "objects.yaml", "--at", label["at"])
+    assert found["state"] == label["state"]
+    assert found["culprit"] in (label.get("culprit") or [found["culprit"]])
+    for word in label.get("mentions", ()):
+        assert word in f"{found['reason']} {found['message']}"
+
+
+@pytest.mark.parametrize(("folder", "label"), RECORDINGS, ids=name)
+def test_recording(capsys, folder, label):
+    idle = ["--idle-period", label["idle_period"]] if "idle_period" in label else []
+    found = answer(
+        capsys, "replay", label["target"], "-f", folder / "timeline.jsonl", "--until", label["until"], *idle
+    )
+    assert found["state"] == label["outcome"]
+    assert any(word in f"{found['reason']} {found['message']}" for word in label["mentions"] or [""])
+
+
+def test_replay_prints_each_change_and_no_colour_into_a_pipe(capsys):
+    status, out, _ = command(capsys, "replay", "deployments/app", "-f", DATA / "traces/oom/timeline.jsonl")
+    assert status == 1
+    assert "waiting" in out.splitlines()[0]
+    assert "hint: raise the container's memory limit" in out
+    assert "\x1b" not in out
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"), [("codeflare-missing-api", "no matches for kind"), ("mcad-no-rights", "forbidden")]
+)
+def test_long_log_is_cut_to_its_cause(log, cause):
+    lines = key_lines((DATA / "logs" / f"{log}.log").read_text())
+    assert any(cause in line for line in lines)
+    assert len(lines) < 15
