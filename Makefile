@@ -1,0 +1,83 @@
+# Each target sets up what it needs. ARGS goes to pytest.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PYTEST = $(BIN)/pytest $(ARGS)
+EMBEDDED = --rayk8s-provider embedded
+KIND = --rayk8s-provider kind
+STACKS ?= kueue appwrapper mcad
+
+.PHONY: setup demo test lint test-lifetime test-stacks test-sdk sdk-setup test-packaging
+.PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak
+
+setup: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[test,lint]'
+	touch $@
+
+demo: setup
+	$(PYTEST) -v examples/test_first.py
+
+# The second line is skipped, visibly, where no container engine answers.
+test: setup
+	$(PYTEST) $(EMBEDDED) -n 3 tests/runs tests/embedded tests/anywhere tests/unit
+	RAYK8S_STRICT=0 $(PYTEST) tests/kind/test_real_work.py
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m tests.support.lint_workflows
+
+test-lifetime: setup
+	$(PYTEST) $(EMBEDDED) -n 2 tests/lifetime
+
+test-stacks: setup
+	for stack in $(STACKS); do $(PYTEST) $(EMBEDDED) -n 3 --rayk8s-stack $$stack tests/stacks/test_stacks.py || exit; done
+	CLUSTERS=20 $(PYTEST) $(EMBEDDED) tests/stacks/test_manifests.py tests/docs examples/jobset examples/test_queue_load.py
+
+# Each version of codeflare-sdk needs an environment of its own.
+SDK_PINS_0.33.1 = 'kubernetes==35.*'
+SDK_PINS_0.16.2 = 'setuptools<81'
+SDK_TESTS = bin/pytest $(ARGS) --noconftest tests/sdk
+
+.venv-sdk-%/.installed: $(VENV)/.installed
+	$(BIN)/uv --native-tls venv --quiet --clear --python 3.11 $(@D)
+	$(BIN)/uv --native-tls pip install --quiet --python $(@D) codeflare-sdk==$* $(SDK_PINS_$*) --editable .
+	touch $@
+
+sdk-setup: .venv-sdk-0.40.1/.installed .venv-sdk-0.33.1/.installed .venv-sdk-0.16.2/.installed
+
+test-sdk: sdk-setup
+	.venv-sdk-0.40.1/$(SDK_TESTS) $(EMBEDDED) --rayk8s-stack kueue
+	.venv-sdk-0.33.1/$(SDK_TESTS) $(EMBEDDED) --rayk8s-stack appwrapper
+	.venv-sdk-0.16.2/$(SDK_TESTS) $(EMBEDDED) --rayk8s-stack mcad
+
+test-packaging: setup
+	$(PYTEST) tests/packaging
+
+# With the provider named, a missing engine is an error and never a skip.
+test-kind: setup .venv-sdk-0.40.1/.installed
+	state=$$(mktemp -d); export RAYK8S_STATE_DIR=$$state RAYK8S_REUSE=1; \
+	trap '$(BIN)/rayk8s down --all && rm -r "$$state"' EXIT; \
+	$(PYTEST) $(KIND) -n 3 --dist loadgroup -m 'not slow' examples/test_training.py tests/anywhere \
+		tests/kind/test_real_work.py tests/kind/test_recorded_scenarios.py && \
+	.venv-sdk-0.40.1/$(SDK_TESTS) $(KIND) -k real_job
+
+test-kind-platform: setup
+	$(PYTEST) $(KIND) tests/kind/test_platform.py
+
+test-kind-stacks: setup
+	for stack in $(STACKS); do $(PYTEST) $(KIND) -n 3 --rayk8s-stack $$stack tests/stacks/test_stacks.py || exit; done
+
+test-kind-slow: setup
+	$(PYTEST) $(KIND) -n 2 -m slow tests/kind
+
+bench: setup .venv-sdk-0.40.1/.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: setup
+	$(BIN)/python -m benchmarks.soak $(ARGS)
