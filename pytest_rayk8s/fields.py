@@ -26,15 +26,20 @@ def _steps(path: str) -> tuple[str, ...]:
 
 
 def dig(value: Any, path: str, *keys: str) -> Any:
-    for step in _steps(path) + keys:
-        if not isinstance(value, dict):
-            return None
-        value = value.get(step)
+    try:
+        for step in _steps(path) + keys:
+            value = value.get(step)
+            if value is None:
+                break
+    except AttributeError:
+        return None
     return value
 
 
 def text(value: Any, path: str, *keys: str) -> str:
-    found = dig(value, path, *keys)
+    # Most reads of all are of one field of a dict, and a large snapshot makes a million.
+    plain = not keys and type(value) is dict and "." not in path
+    found = value.get(path) if plain else dig(value, path, *keys)
     return found if isinstance(found, str) else ""
 
 

@@ -28,12 +28,10 @@ def read_file(path: Path) -> str:
 
 
 def read_stream(stream: BinaryIO, name: str) -> str:
-    data = bytearray()
-    while chunk := stream.read(1024**2):
-        data += chunk
-        if len(data) > MAX_BYTES:
-            raise _too_large(name)
-    return decode(bytes(data), name)
+    data = stream.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise _too_large(name)
+    return decode(data, name)
 
 
 def decode(data: bytes, name: str) -> str:

@@ -16,6 +16,7 @@ MAX_DEPTH = 200
 MAX_ALIASED_NODES = 1_000_000
 _SPACE = re.compile(r"\s*")
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_ALL_BUT_STRUCTURE_AND_ESCAPES = bytes(set(_ALL_BUT_STRUCTURE) - set(b"\\/bfnrtu"))
 _BRACKETS = bytes.maketrans(b"[]{}", b"()()")
 
 #: A value, and the line on which it starts.
@@ -28,7 +29,7 @@ def parse(text: str, name: str, on_cut: Callable[[int], None] | None = None) -> 
         return _yaml(text, name)
     values: list[Located] = []
     try:
-        values.extend(_json(re.sub(r"(?m)^#.*", "", text) if "\n#" in text or text[0] == "#" else text, name))
+        values.extend(_json(re.sub(r"(?m)^#.*", "", text) if _has_comments(text) else text, name))
     except json.JSONDecodeError as error:
         if on_cut and values and text.rstrip().count("\n") + 1 == _next_line(text, values):
             on_cut(_next_line(text, values))
@@ -40,6 +41,11 @@ def parse(text: str, name: str, on_cut: Callable[[int], None] | None = None) -> 
         except BadInput:
             raise problem from None
     return values
+
+
+def _has_comments(text: str) -> bool:
+    # Looking for one character is many times faster than for two.
+    return "#" in text and (text[0] == "#" or "\n#" in text)
 
 
 def _next_line(text: str, values: list[Located]) -> int:
@@ -68,7 +74,8 @@ def _json(text: str, name: str) -> Iterator[Located]:
 
 def _check_json_depth(text: str, name: str) -> None:
     """Peel off the innermost brackets until none are left. Walking the values would take 10 times longer."""
-    data = text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    data = text.encode(errors="replace").translate(None, _ALL_BUT_STRUCTURE_AND_ESCAPES)
+    data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     data = data.translate(_BRACKETS, _ALL_BUT_STRUCTURE).replace(b'""', b"")
     data = re.sub(rb'"[^"]*"', b"", data)
     for _ in range(MAX_DEPTH):

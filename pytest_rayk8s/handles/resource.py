@@ -227,11 +227,15 @@ class Pod(Resource):
         if not (pod := scope.seen(self._key)):
             raise BadInput(f"{self._key} no longer exists")
         self._last = pod.object
-        simulator.ask("pod", uid=pod.uid, container=container or "", outcome=outcome, log=as_log(log))
-        if log and outcome != "ImagePullBackOff":
-            # An owner may delete the pod before its log can be fetched.
-            about = {"uid": pod.uid, "container": container or self._main_container()}
-            scope.store.feed({"type": "LOG", **about, "text": as_log(log)})
+        if outcome != "ImagePullBackOff":
+            scope.provider.logs.foretell(pod.uid, container or self._main_container(), as_log(log))
+        simulator.ask(
+            "pod",
+            uid=pod.uid,
+            container=container or self._main_container(),
+            outcome=outcome,
+            log=as_log(log),
+        )
         scope.written(pod.object)
         return self
 

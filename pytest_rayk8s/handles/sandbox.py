@@ -205,7 +205,7 @@ class Sandbox:
         return theirs
 
     def sdk_cluster(self, /, **config: Any) -> Cluster:
-        """A ready cluster made by codeflare-sdk from these `ClusterConfiguration` fields. `.sdk` is its object."""
+        """A ready cluster from these `ClusterConfiguration` fields. Its `.sdk` is codeflare-sdk's object."""
         wrapping = self.platform._lease.stack.wrapping
         if wrapping in ("queue", "appwrapper"):
             queue = config.get("local_queue") or self._shared_queue()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,7 @@ from ..errors import (
 )
 from ..fields import Object
 from ..health.entry import Entry
+from ..host.processes import in_background
 from ..kube.client import Client
 from ..model import POD, SECRET, Key, Kind, Verdict
 from ..providers.base import Provider
@@ -142,6 +144,8 @@ class Scope:
             **arguments,
         )
         wait = LiveWait(self.provider.observer, self.provider.logs, spec)
+        learning: list[futures.Future[None]] = []
+        wait.on_failure = lambda: learning.append(in_background(self.learn_secrets))
         with contextlib.nullcontext() if raise_on_error else self.tolerating(spec.targets, [ONLY_ERRORS]):
             outcome = wait.run(predicate)
         if outcome.ending == "met":
@@ -150,6 +154,8 @@ class Scope:
             raise NeedsContainers.to(
                 f"let {outcome.verdict.culprit} finish by itself", "Call .finish() on it, or: "
             )
+        # A dead connection must not hold up a time-out that has no log to mask.
+        futures.wait(learning, None if outcome.verdict.culprit else 0)
         failure = self._failure(outcome, headline(outcome, spec))
         self.findings.append(Finding(failure, wait=wait.id))
         raise failure
@@ -162,6 +168,7 @@ class Scope:
         if alarms:
             verdict = worst_of([alarm.verdict for alarm in alarms])
             self.provider.logs.complete(verdict)
+            self.learn_secrets()
             title = f"{alarms[0].root} failed while nothing waited for it: {verdict.reason}"
             note = "if the test expects this, wrap it in `with rayk8s.tolerate(...)`"
             failure = self._failure(Outcome("error", verdict, 0), title, note)
@@ -197,8 +204,6 @@ class Scope:
             log = log_of(verdict, tracker)
             involved = [tracker.world.known(ref.uid) for ref in verdict.chain]
         self.redactor.learn([entry.object for entry in involved if entry])
-        if log:
-            self.learn_secrets()
         error = _ERRORS.get(outcome.ending) or (
             WorkloadBlocked if verdict.state == "blocked" else WorkloadError
         )

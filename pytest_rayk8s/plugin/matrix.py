@@ -80,6 +80,10 @@ def pytest_collection_modifyitems(
     choices = {item: found for item in items if (found := choice_of(item))}
     if not choices:
         return
+    for item, found in choices.items():
+        if found.only_for and hasattr(item, "callspec"):
+            # Each case of a parametrized test gets its own.
+            choices[item] = item.callspec.params[FIXTURE] = choice(found.stack, found.k8s, item.nodeid)
     order = list(dict.fromkeys(sorted(choices.values(), key=lambda each: bool(each.only_for))))
     if len(order) > 1:
         rank = {each: index for index, each in enumerate(order)}

@@ -25,7 +25,7 @@ def log_of(verdict: Verdict, tracker: Tracker) -> str:
 
 
 def _siblings_log(verdict: Verdict, tracker: Tracker) -> str:
-    """A pod that is replaced at once may be gone before its log is read, and died as the one before it did."""
+    """A pod that is replaced at once may be gone before its log is read; the one before it may tell."""
     pod = tracker.world.departed.get(verdict.culprit.uid) if verdict.culprit else None
     for (uid, container), log in reversed(tracker.logs.items()) if pod and pod.owners else ():
         other = tracker.world.known(uid)

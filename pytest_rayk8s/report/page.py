@@ -92,7 +92,10 @@ def _row(
 ) -> str:
     bars, steps = [], []
     for change, end in zip(life, [*(each.time for each in life[1:]), start + span], strict=False):
-        words = escape(redactor.text(f"{change.reason} {change.verdict.message}".strip()))
+        said = change.verdict.message
+        words = escape(
+            redactor.text(said if change.reason in said else f"{change.reason}: {said}".strip(": "))
+        )
         if change.reason != "Deleted":
             place = f"left:{(change.time - start) / span:.3%};width:{(end - change.time) / span:.3%}"
             bars.append(f'<i class="{change.state}" style="{place}" title="{words}"></i>')

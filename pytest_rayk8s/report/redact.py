@@ -50,7 +50,8 @@ class Redactor:
     def learn_values(self, values: Iterable[str]) -> None:
         for value in values:
             forms = {value.strip(), json.dumps(value.strip())[1:-1]}
-            self._known |= {form for form in forms if len(form) >= _SHORTEST}
+            # A new set, since another thread may be reading the old one.
+            self._known = self._known | {form for form in forms if len(form) >= _SHORTEST}
 
     def learn(self, value: Any) -> None:
         """Note the secrets in an object, however deeply it wraps other objects."""

@@ -34,11 +34,19 @@ class Logs:
         self.files: dict[str, Path] = {}
         self._pool = futures.ThreadPoolExecutor(2, "rayk8s-logs")
         self._fetching: dict[tuple[str, str], futures.Future[None]] = {}
+        self._foretold: set[tuple[str, str]] = set()
         self.store.on_exit = self._save
 
     def close(self) -> None:
         self.store.on_exit = lambda exit: None
         self._pool.shutdown(wait=False, cancel_futures=True)
+
+    def foretell(self, uid: str, container: str, text: str) -> None:
+        """A scripted exit's log is known beforehand, and its pod may be gone before it could be fetched."""
+        with self.store.lock:
+            known = self.store.tracker.world.known
+            self._foretold = {slot for slot in self._foretold if known(slot[0])} | {(uid, container)}
+            self.store.feed({"type": "LOG", "uid": uid, "container": container, "text": text})
 
     def complete(self, verdict: Verdict) -> None:
         """Give the culprit's log a moment to arrive, or fetch it if no exit has done so."""
@@ -59,7 +67,7 @@ class Logs:
 
     def _save(self, exit: Exit) -> None:
         pod = self.store.tracker.world.entries.get(exit.pod.uid)
-        if not pod or exit.seen - exit.finished > RECENT:
+        if not pod or exit.seen - exit.finished > RECENT or (pod.uid, exit.container) in self._foretold:
             return
         statuses = pod.items("status.initContainerStatuses") + pod.items("status.containerStatuses")
         status = next((each for each in statuses if each.get("name") == exit.container), {})
@@ -144,6 +152,9 @@ class OperatorTail:
             )
 
     def _add(self, raw: bytes) -> None:
+        # Nearly all of a busy operator's megabytes.
+        if raw.startswith(b'{"level":"info"') and b"forbidden" not in raw:
+            return
         line = plain(raw.decode(errors="replace"))
         # Operators log a lost race for an object as an error, and win the next one.
         if is_error_line(line) and "the object has been modified" not in line:

@@ -54,17 +54,28 @@ def newest_time(objects: Iterable[Object]) -> float:
         pending = [obj.get("status")]
         while pending:
             value = pending.pop()
-            for name, item in value.items() if isinstance(value, dict) else ():
-                if isinstance(item, str):
-                    if name.endswith(("Time", "At", "Updated", "Timestamp")) and name != "requeueAt":
-                        stamps.add(item)
-                elif isinstance(item, dict):
+            for name, item in value.items() if type(value) is dict else ():
+                if name in _TIMELESS:
+                    continue
+                if (kind := type(item)) is dict:
                     pending.append(item)
-                elif isinstance(item, list):
+                elif kind is list:
                     pending += item
+                elif kind is str and name.endswith(("Time", "At", "Updated", "Timestamp")):
+                    stamps.add(item)
     return max((fields.parse_time(str(stamp)) for stamp in stamps), default=0.0)
 
 
+# The first lies ahead, and the others are most of a pod's status.
+_TIMELESS = {"requeueAt", "type", "reason", "name", "image", "imageID", "containerID", "resources", "user"}
+_TIMELESS |= {
+    "allocatedResources",
+    "volumeMounts",
+    "podIPs",
+    "hostIPs",
+    "observedGeneration",
+    "lastProbeTime",
+}
 _STAMPS = ("metadata.creationTimestamp", "lastTimestamp", "eventTime", "series.lastObservedTime")
 
 

@@ -13,6 +13,8 @@ from ...errors import SetupError
 from ...host.golang import ARCHITECTURE
 from .engine import Engine
 
+_CTR = ("ctr", "--namespace=k8s.io", "images")
+_SOURCE = "rayk8s.dev/source"
 # The type of the ELF header that names a dynamic loader.
 _NEEDS_LOADER = struct.pack("<I", 3)
 
@@ -28,6 +30,22 @@ def save(engine: Engine, image: str, archive: Path) -> None:
     one_platform = ["--platform", f"linux/{ARCHITECTURE}"]
     if engine.run("save", *one_platform, "-o", archive, "--", image, timeout=1800, check=False).returncode:
         engine.run("save", "-o", archive, "--", image, timeout=1800)
+
+
+def is_on(engine: Engine, node: str, image: str, id: str) -> bool:
+    """Whether the node has this very image under this name."""
+    listing = map(str.split, engine.run("exec", node, *_CTR, "list").stdout.splitlines())
+    rows = {cells[0]: cells for cells in listing if len(cells) > 2}
+    if not (row := rows.get(full_name(image))):
+        return False
+    # Docker's id is the digest of the configuration in its old store, and of the manifest in its new one.
+    same = {f"sha256:{id}", *rows.get(f"sha256:{id}", [])[2:3]}
+    return row[2] in same or f"{_SOURCE}={id}" in row[-1]
+
+
+def mark(engine: Engine, node: str, image: str, id: str) -> None:
+    """Saving one platform of several gives another digest, so the source's id is noted on the copy."""
+    engine.run("exec", node, *_CTR, "label", full_name(image), f"{_SOURCE}={id}", check=False)
 
 
 def full_name(image: str) -> str:

@@ -37,7 +37,6 @@ from .engine import Engine, find_engine
 _DNS = Key(DEPLOYMENT, "kube-system", "coredns")
 _DEFAULT_ACCOUNT = Key(ObjectKind("", "ServiceAccount"), "default", "default")
 _API_SERVERS = Key(ObjectKind("discovery.k8s.io", "EndpointSlice"), "default", "kubernetes")
-_LOADED = "rayk8s.dev/source"
 #: A component's objects, and the archive of its image if nodes need not pull that.
 Staged = tuple[in_cluster.Prepared, "Path | None"]
 
@@ -94,17 +93,14 @@ class Kind(OwnProvider):
                 return
             raise SetupError(f"{self.engine.name} does not hold the image {image}; build or pull it first")
         # Workers of one run ask for the same image at the same time.
-        with filelock.FileLock(self.folder / "images.lock"):
-            ctr, name = ("ctr", "--namespace=k8s.io", "images"), images.full_name(image)
-            listings = {node: self.engine.run("exec", node, *ctr, "list").stdout for node in self._nodes()}
-            lacking = [node for node, listed in listings.items() if not _lists(listed, name, id)]
-            if lacking:
+        with filelock.FileLock(self.folder / f"image-{id[:16]}.lock"):
+            if lacking := [node for node in self._nodes() if not images.is_on(self.engine, node, image, id)]:
                 progress.info("loading %s into the cluster", image)
                 with tempfile.TemporaryDirectory(dir=self.folder) as folder:
                     images.save(self.engine, image, Path(folder, "image.tar"))
                     self._load(Path(folder, "image.tar"), lacking)
             for node in lacking:
-                self.engine.run("exec", node, *ctr, "label", name, f"{_LOADED}={id}", check=False)
+                images.mark(self.engine, node, image, id)
 
     def add_node(self, request: NodeRequest) -> tuple[str, Callable[[], None]]:
         if request.taints or request.capacity.keys() - {GPU}:
@@ -250,7 +246,3 @@ class Kind(OwnProvider):
     def _load(self, archive: Path, nodes: Sequence[str]) -> None:
         self._kind("load", "image-archive", archive, "--nodes", ",".join(nodes), timeout=1800)
         archive.unlink()
-
-
-def _lists(listing: str, name: str, id: str) -> bool:
-    return any(line.split()[:1] == [name] and f"{_LOADED}={id}" in line for line in listing.splitlines())
