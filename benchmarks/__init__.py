@@ -1,0 +1,1 @@
+"""Each measure beside its peer. docs/benchmarks.md has the method and the figures."""
