@@ -7,7 +7,7 @@ EMBEDDED = --rayk8s-provider embedded
 KIND = --rayk8s-provider kind
 STACKS ?= kueue appwrapper mcad
 
-.PHONY: setup demo test lint test-lifetime test-stacks test-sdk sdk-setup test-packaging
+.PHONY: setup manual demo test lint test-lifetime test-stacks test-sdk sdk-setup test-packaging
 .PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak
 
 setup: $(VENV)/.installed
@@ -35,9 +35,15 @@ lint: setup
 test-lifetime: setup
 	$(PYTEST) $(EMBEDDED) -n 2 tests/lifetime
 
-test-stacks: setup
+MANUAL = build/manual
+
+manual: setup
+	$(BIN)/python -m tests.support.manual $(MANUAL)
+
+test-stacks: manual
 	for stack in $(STACKS); do $(PYTEST) $(EMBEDDED) -n 3 --rayk8s-stack $$stack tests/stacks/test_stacks.py || exit; done
-	CLUSTERS=20 $(PYTEST) $(EMBEDDED) tests/stacks/test_manifests.py tests/docs examples/jobset examples/test_queue_load.py
+	CLUSTERS=20 $(PYTEST) $(EMBEDDED) tests/stacks/test_manifests.py examples/jobset examples/test_queue_load.py \
+		$$(ls $(MANUAL)/test_*.py | grep -v page_sdk)
 
 # Each version of codeflare-sdk needs an environment of its own.
 SDK_PINS_0.33.1 = 'kubernetes==35.*'
@@ -51,8 +57,8 @@ SDK_TESTS = bin/pytest $(ARGS) --noconftest tests/sdk
 
 sdk-setup: .venv-sdk-0.40.1/.installed .venv-sdk-0.33.1/.installed .venv-sdk-0.16.2/.installed
 
-test-sdk: sdk-setup
-	.venv-sdk-0.40.1/$(SDK_TESTS) $(EMBEDDED) --rayk8s-stack kueue
+test-sdk: sdk-setup manual
+	.venv-sdk-0.40.1/$(SDK_TESTS) $(MANUAL)/test_page_sdk.py $(EMBEDDED) --rayk8s-stack kueue
 	.venv-sdk-0.33.1/$(SDK_TESTS) $(EMBEDDED) --rayk8s-stack appwrapper
 	.venv-sdk-0.16.2/$(SDK_TESTS) $(EMBEDDED) --rayk8s-stack mcad
 
@@ -60,11 +66,11 @@ test-packaging: setup
 	$(PYTEST) tests/packaging
 
 # With the provider named, a missing engine is an error and never a skip.
-test-kind: setup .venv-sdk-0.40.1/.installed
+test-kind: manual .venv-sdk-0.40.1/.installed
 	state=$$(mktemp -d); export RAYK8S_STATE_DIR=$$state RAYK8S_REUSE=1; \
 	trap '$(BIN)/rayk8s down --all && rm -r "$$state"' EXIT; \
 	$(PYTEST) $(KIND) -n 3 --dist loadgroup -m 'not slow' examples/test_training.py tests/anywhere \
-		tests/kind/test_real_work.py tests/kind/test_recorded_scenarios.py && \
+		$(MANUAL)/test_page_ray_jobs.py tests/kind/test_real_work.py tests/kind/test_recorded_scenarios.py && \
 	.venv-sdk-0.40.1/$(SDK_TESTS) $(KIND) -k real_job
 
 test-kind-platform: setup

@@ -25,7 +25,8 @@ def test_every_cluster_gets_its_turn(rayk8s):
     waiting = set(clusters)
     while waiting:
         # The queue's own count says when it is full; which clusters it took is up to Kueue.
-        queue.wait(lambda obj, turn=min(room, len(waiting)): obj["status"]["admittedWorkloads"] == turn)
+        turn = min(room, len(waiting))
+        queue.wait(lambda obj, turn=turn: obj["status"]["admittedWorkloads"] == turn)
         admitted = [cluster for cluster in waiting if cluster.history.time_to("admitted") is not None]
         for cluster in admitted:
             cluster.wait_ready(idle_period=0).delete()

@@ -1,4 +1,4 @@
-"""No Juju controller runs here: jubilant runs a `juju` that prints status documents, beside real pod objects."""
+"""No Juju controller runs here: jubilant calls a `juju` that prints status documents, beside real pods."""
 
 import json
 import threading
@@ -8,7 +8,8 @@ import pytest
 
 from pytest_rayk8s import SetupError, WaitTimeout, WorkloadBlocked, WorkloadError
 
-from ..support import deployment
+from ..support import ROOT, deployment
+from ..support.manual import blocks
 
 QUICK = {"idle_period": 0.1, "timeout": 1}
 
@@ -51,6 +52,13 @@ def test_active_passes_only_for_the_named_applications(model):
     juju.wait_for_idle(apps=["ray"], status="active", idle_period=0.1)
     with pytest.raises(WaitTimeout, match=r"db"):
         juju.wait_for_idle(status="active", **QUICK)
+
+
+def test_manuals_example(model, rayk8s):
+    exec(blocks(ROOT / "docs/migrating.md", "python")[0], page := {})
+    page["wait_for_charms"](rayk8s, model.says(ray=model.app()).juju)
+    with pytest.raises(WorkloadBlocked):
+        page["wait_for_charms"](rayk8s, model.says(ray=model.app(workload="blocked")).juju)
 
 
 def test_empty_model_does_not_pass(model):

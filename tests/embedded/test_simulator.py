@@ -79,12 +79,14 @@ def test_everything_listens_on_loopback_and_credentials_are_private(rayk8s_platf
     assert {address.ip for addresses in listening.values() for address in addresses} == {"127.0.0.1"}
     private = [*provider.folder.rglob("*.key"), *provider.folder.rglob("kubeconfig")]
     assert {stat.S_IMODE(path.stat().st_mode) for path in private} == {0o600}
+    for port in [address.port for address in listening["etcd"]] + [provider.control.ports["control"]]:
+        with pytest.raises(OSError, match=r"(?i)certificate|reset|pipe|EOF"):
+            ask_without_a_certificate(port)
+
+
+def ask_without_a_certificate(port):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    for port in [address.port for address in listening["etcd"]] + [provider.control.ports["control"]]:
-        with (
-            pytest.raises(OSError),
-            tls.wrap_socket(socket.create_connection(("127.0.0.1", port), 5)) as without_certificate,
-        ):
-            without_certificate.sendall(b"GET /version HTTP/1.0\r\n\r\n")
-            without_certificate.recv(1)
+    with tls.wrap_socket(socket.create_connection(("127.0.0.1", port), 5)) as connection:
+        connection.sendall(b"GET /version HTTP/1.0\r\n\r\n")
+        return connection.recv(1)

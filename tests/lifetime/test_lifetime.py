@@ -132,13 +132,15 @@ def test_a_hundred_tests_leave_no_growth_and_a_stuck_object_is_named(project):
         counts = []
 
         def test_stuck(rayk8s):
-            rayk8s.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c", "finalizers": ["example.com/hold"]}})
+            metadata = {"name": "c", "finalizers": ["example.com/hold"]}
+            rayk8s.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
 
         @pytest.mark.parametrize("n", range(100))
         def test_it(rayk8s, n):
             if n % 10 == 0:
                 rayk8s.apply(build.ray_cluster()).wait_ready(idle_period=0)
-            counts.append((threading.active_count(), psutil.Process().num_fds(), len(rayk8s._scope.store.recordings)))
+            followed = len(rayk8s._scope.store.recordings)
+            counts.append((threading.active_count(), psutil.Process().num_fds(), followed))
 
         def test_growth(rayk8s_platform):
             assert all(late <= early + 3 for early, late in zip(counts[19], counts[-1]))

@@ -143,7 +143,8 @@ FAILING = """
 
     @pytest.fixture
     def ray_cluster_spec():
-        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"k": "s3cr3t-" + "one"}}
+        secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}}
+        secret["stringData"] = {"k": "s3cr3t-" + "one"}
         return [secret, build.ray_cluster("digits", env={"HF_TOKEN": "s3cr3t-" + "two"})]
 
     def test_waited(ray_cluster):
@@ -192,7 +193,7 @@ def test_failures_leave_evidence_that_replays(project, monkeypatch, capsys):
         ["*while nothing waited for it: CrashLoopBackOff", "RayCluster/* is blocked: *nvidia.com/gpu*"]
     )
     result.stdout.fnmatch_lines(
-        ["::error file=test_it.py,line=13,title=test_it.py%3A%3Atest_waited::WorkloadError*%0A*"]
+        ["::error file=test_it.py,line=14,title=test_it.py%3A%3Atest_waited::WorkloadError*%0A*"]
     )
     result.stdout.no_fnmatch_line("*pytest_rayk8s/*.py*")
     assert "&lt;script&gt;" in (project.path / "summary.md").read_text()

@@ -1,7 +1,5 @@
 """Components whose operators are not run here: their objects must still suit a real API server."""
 
-import dataclasses
-
 import pytest
 
 from pytest_rayk8s import Component, SetupError, build, stack_named
@@ -22,7 +20,7 @@ def test_codeflare_manifests_and_our_wrappers_are_accepted(rayk8s, stack, api):
         assert rayk8s.apply(build.appwrapper(part, api=api)).wrapper.object["apiVersion"].endswith(api)
     # Last, because with no operator behind them they refuse every wrapper.
     install.apply_objects(provider.client, component, edits.of_kind(objects, *edits.WEBHOOK_KINDS))
-    other = dataclasses.replace(stack_named("mcad" if api == "v1beta2" else "appwrapper").components[-1])
+    other = "mcad" if api == "v1beta2" else "appwrapper"
     with pytest.raises(SetupError, match="cannot share a platform"):
         rayk8s.platform.install(other)
 

@@ -37,6 +37,7 @@ def places(value):
 def judge(objects, target=None, at=None):
     verdict = explain(objects, target, None, at).outcome.verdict
     assert verdict.state in SEVERITY
+    assert "RuleFailed" not in [cause.reason for cause in (verdict, *verdict.others)], verdict
     assert describe("title", verdict).startswith("title")
     return verdict
 
