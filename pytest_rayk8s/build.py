@@ -201,16 +201,14 @@ def ray_groups(cluster_spec: Object) -> list[Object]:
 
 def replace_image(value: Any, old: str, new: str) -> None:
     """Swap an image wherever it is used, and keep each cluster's Ray version in step."""
-    if isinstance(value, dict):
-        heads = fields.items(value, "headGroupSpec.template.spec.containers")
+    for part in fields.nested(value):
+        heads = fields.items(part, "headGroupSpec.template.spec.containers")
         if heads and heads[0].get("image") == old and (tag := re.search(r":((\d+)\.(\d+)\.\d+)", new)):
-            value["rayVersion"] = tag[1]
+            part["rayVersion"] = tag[1]
             if (int(tag[2]), int(tag[3])) >= _NEEDS_TOKEN:
-                value.setdefault("authOptions", {"mode": "token"})
-        if value.get("image") == old:
-            value["image"] = new
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        replace_image(item, old, new)
+                part.setdefault("authOptions", {"mode": "token"})
+        if part.get("image") == old:
+            part["image"] = new
 
 
 def _cluster_spec(options: Mapping[str, Any]) -> Object:

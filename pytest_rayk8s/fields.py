@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Iterator
 from datetime import datetime, timezone
 from typing import Any
 
 Object = dict[str, Any]
 
-_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d:\d\d)(\.\d+)? ?([Zz]|[+-]\d\d:\d\d)?")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[Tt ](\d\d:\d\d:\d\d)(\.\d+)? ?([Zz]|[+-]\d\d:?\d\d)?")
+_WHOLE = re.compile(r"(-?[0-9]{1,18})(?:\.0*)?")
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)([a-zA-Z]{0,2})")
 _UNITS = {"": 1.0, "n": 1e-9, "u": 1e-6, "m": 1e-3, "k": 1e3, "Ki": 1024.0}
 for _power, _letter in enumerate("MGTPE", start=2):
@@ -45,7 +47,11 @@ def text(value: Any, path: str, *keys: str) -> str:
 
 def number(value: Any, path: str, *keys: str, default: int = 0) -> int:
     found = dig(value, path, *keys)
-    return found if isinstance(found, int) and not isinstance(found, bool) else default
+    if type(found) is int:
+        return found
+    # Tools that a snapshot has passed through may write 137 as 137.0 or "137".
+    whole = _WHOLE.fullmatch(str(found)) if isinstance(found, (float, str)) else None
+    return int(whole[1]) if whole else default
 
 
 def mapping(value: Any, path: str, *keys: str) -> Object:
@@ -56,6 +62,14 @@ def mapping(value: Any, path: str, *keys: str) -> Object:
 def items(value: Any, path: str, *keys: str) -> list[Object]:
     found = dig(value, path, *keys)
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def nested(value: Any) -> Iterator[Object]:
+    """Every dict in a value, outermost first."""
+    if isinstance(value, dict):
+        yield value
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from nested(item)
 
 
 def moment(value: Any, path: str, *keys: str) -> float:
@@ -69,7 +83,7 @@ def parse_time(stamp: str) -> float:
     if not match:
         return 0.0
     day, clock, fraction, zone = match.groups()
-    offset = zone if zone and zone not in "Zz" else "+00:00"
+    offset = f"{zone[:3]}:{zone[-2:]}" if zone and zone not in "Zz" else "+00:00"
     try:
         return datetime.fromisoformat(f"{day}T{clock}{offset}").timestamp() + float(fraction or 0)
     except ValueError:

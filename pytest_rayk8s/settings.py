@@ -100,7 +100,7 @@ class _Given:
         return self._all[name][0][0][-1] if self._all[name] else ""
 
     def several(self, name: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(_split(self._all[name][0][0]))) if self._all[name] else ()
+        return tuple(dict.fromkeys(split_list(self._all[name][0][0]))) if self._all[name] else ()
 
     def choice(self, name: str, choices: Sequence[str]) -> str:
         value = self.one(name) or choices[0]
@@ -135,7 +135,7 @@ class _Given:
         return found
 
 
-def _split(values: Sequence[str]) -> list[str]:
+def split_list(values: Sequence[str]) -> list[str]:
     return [word for value in values for word in value.replace(",", " ").split()]
 
 

@@ -16,7 +16,7 @@ from ..host.programs import DEFAULT_KUBERNETES, EMBEDDED_VERSIONS
 from ..options import Option
 from ..providers import launch, ownership
 from ..providers.kind.configuration import NODE_VERSIONS
-from ..settings import from_environment, read_settings
+from ..settings import from_environment, read_settings, split_list
 from ..stacks.catalog import STACKS, stack_named
 
 
@@ -89,15 +89,17 @@ def down(options: argparse.Namespace) -> int:
 
 
 def matrix(options: argparse.Namespace) -> int:
-    def given(values: list[str] | None) -> list[str]:
-        return [word for value in values or () for word in value.replace(",", " ").split()]
-
     available = {"kind": NODE_VERSIONS, "embedded": EMBEDDED_VERSIONS}
-    providers = given(options.rayk8s_provider) or list(available)
+    providers = split_list(options.rayk8s_provider or ()) or list(available)
     if unknown := [name for name in providers if name not in available]:
         raise BadInput(f"a matrix is over kind and embedded, not {unknown[0]!r}")
-    stacks = [stack_named(name) for name in given(options.rayk8s_stack) or [n for n in STACKS if n != "none"]]
-    versions = [version.removeprefix("v") for version in given(options.rayk8s_k8s)] or [DEFAULT_KUBERNETES]
+    stacks = [
+        stack_named(name)
+        for name in split_list(options.rayk8s_stack or ()) or [n for n in STACKS if n != "none"]
+    ]
+    versions = [version.removeprefix("v") for version in split_list(options.rayk8s_k8s or ())] or [
+        DEFAULT_KUBERNETES
+    ]
     include = [
         {"provider": provider, "stack": stack.name, "k8s": version}
         for provider in providers

@@ -6,7 +6,6 @@ import contextlib
 import copy
 import logging
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from .. import build, fields
@@ -64,16 +63,10 @@ def load_ray_images(scope: Scope, obj: Object) -> None:
     of_ray = any(
         fields.text(each, "apiVersion").startswith("ray.io/") for each in [obj, *wrapped_templates(obj)]
     )
-    for image in set(_images(obj)):
+    containers = [each for part in fields.nested(obj) for each in fields.items(part, "containers")]
+    for image in {fields.text(container, "image") for container in containers} - {""}:
         if of_ray or image in (usual, chosen):
             scope.provider.load_image(image, if_held=True)
-
-
-def _images(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from filter(None, (fields.text(each, "image") for each in fields.items(value, "containers")))
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _images(item)
 
 
 def _addressed(scope: Scope, manifest: Object) -> Object:

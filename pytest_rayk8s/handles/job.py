@@ -160,7 +160,7 @@ class SubmittedJob(Job):
         return self._history
 
     def status(self) -> Verdict:
-        with self._followed():
+        with self._scope.tolerating([self._key]), self._followed():
             return super().status()
 
     def pods(self, role: str | None = None) -> list[Pod]:

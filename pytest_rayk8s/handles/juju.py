@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from .. import build
+from .. import build, fields
 from ..errors import BadInput
 from ..fields import Object
 from ..health.rules.juju import GROUP
@@ -54,6 +54,10 @@ class JujuModel:
             raise ValueError(f"unknown status {status!r}; choose from {', '.join(_STATUSES)}")
         scope, life = self._scope, build.unique("juju")
         names = [apps] if isinstance(apps, str) else list(apps or ())
+
+        if wait_for_exact_units is not None and not names:
+            # The count is of each application's units.
+            names = list(fields.mapping(juju.read_status(self.juju), "applications"))
 
         def read() -> list[Object]:
             objects = juju.as_objects(juju.read_status(self.juju), scope.namespace, status, life)

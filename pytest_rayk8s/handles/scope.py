@@ -23,7 +23,7 @@ from ..fields import Object
 from ..health.entry import Entry
 from ..host.processes import in_background
 from ..kube.client import Client
-from ..model import POD, SECRET, Key, Kind, Verdict
+from ..model import EVENT, POD, SECRET, Key, Kind, Verdict
 from ..providers.base import Provider
 from ..providers.embedded.control import Control
 from ..providers.embedded.provider import Embedded
@@ -120,7 +120,7 @@ class Scope:
         finally:
             # What the block did may not have been seen yet, and would then pass for a recovery.
             with contextlib.suppress(Rayk8sError):
-                self._refresh_all()
+                self._refresh_all(timeout=2)
             self.store.feed({"type": "TOLERATE_END", **names})
 
     def wait(
@@ -183,18 +183,16 @@ class Scope:
                 client.list_all(client.api(SECRET), self.namespace, timeout=1, retry=False)[0]
             )
 
-    def _refresh_all(self) -> None:
+    def _refresh_all(self, timeout: float = 30) -> None:
         self.check_alive()
+        observer = self.provider.observer
         with self.store.lock:
-            kinds = {
+            present = {
                 entry.key.kind for entry in self.store.tracker.world.by_namespace[self.namespace].values()
             }
-        if kinds := kinds | {
-            key.kind for key in self.made if key.kind in self.provider.observer.workload_kinds()
-        }:
-            self.provider.observer.sync(
-                {each for each in kinds if each.name != "Event"} | {POD}, self.namespace
-            )
+        made = {key.kind for key in self.made}.intersection(observer.workload_kinds())
+        if kinds := (present | made) - {EVENT}:
+            observer.sync(kinds | {POD}, self.namespace, timeout)
 
     def _failure(self, outcome: Outcome, title: str, *notes: str) -> WaitFailed:
         verdict, tracker = outcome.verdict, self.store.tracker

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any
 
 from .. import build, fields
 from ..errors import BadInput
@@ -74,18 +73,14 @@ class _Host:
         pods = self._scope.tree(self._key(cluster))
         return next((pod.uid for pod in pods if pod.label("ray.io/node-type") == "head" and is_up(pod)), "")
 
-    def _adjust_containers(self, value: Any) -> None:
-        if isinstance(value, dict):
-            if (
-                fields.text(value, "image").startswith(_SDK_IMAGES)
-                and "ray" in self._scope.provider.settings.images
-            ):
-                value["image"] = build.default_ray_image()
+    def _adjust_containers(self, obj: Object) -> None:
+        provider = self._scope.provider
+        for part in fields.nested(obj):
+            if fields.text(part, "image").startswith(_SDK_IMAGES) and "ray" in provider.settings.images:
+                part["image"] = build.default_ray_image()
             # A side-loaded image is no use to a pod that always pulls.
-            if value.get("imagePullPolicy") == "Always" and self._scope.provider.ours:
-                value["imagePullPolicy"] = "IfNotPresent"
-        for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-            self._adjust_containers(item)
+            if part.get("imagePullPolicy") == "Always" and provider.ours:
+                part["imagePullPolicy"] = "IfNotPresent"
 
 
 def bind_sdk(scope: Scope) -> sdk.Binding:

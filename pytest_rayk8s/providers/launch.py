@@ -188,6 +188,8 @@ def _fingerprint(name: str, settings: Settings, stack: Stack) -> str:
 
 
 def remove(record: Record) -> None:
+    if record.provider not in _OWN:
+        raise SetupError(f"{record.name} is of a provider that this version lacks: {record.provider!r}")
     with uninterrupted():
         _OWN[record.provider](Settings(), record).remove()
         record.erase()
@@ -198,7 +200,7 @@ def reap() -> list[str]:
     removed = []
     for record in ownership.records():
         try:
-            if record.provider in _OWN and record.is_stale():
+            if record.is_stale():
                 remove(record)
                 removed.append(record.name)
         except SetupError as error:

@@ -55,16 +55,11 @@ class Redactor:
 
     def learn(self, value: Any) -> None:
         """Note the secrets in an object, however deeply it wraps other objects."""
-        if isinstance(value, list):
-            for item in value:
-                self.learn(item)
-        elif isinstance(value, dict):
-            if value.get("kind") == "Secret":
-                self.learn_values(_secret_values(value))
-            elif looks_secret(fields.text(value, "name")):
-                self.learn_values([fields.text(value, "value")])
-            for item in value.values():
-                self.learn(item)
+        for part in fields.nested(value):
+            if part.get("kind") == "Secret":
+                self.learn_values(_secret_values(part))
+            elif looks_secret(fields.text(part, "name")):
+                self.learn_values([fields.text(part, "value")])
 
     def text(self, text: str) -> str:
         for value in sorted(self._known, key=len, reverse=True):

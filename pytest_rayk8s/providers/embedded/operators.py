@@ -70,6 +70,10 @@ def prepare(component: Component, mirror: Path | None) -> Prepared:
 def apply_fixed(client: Client, prepared: Prepared) -> None:
     install.check_needs(client, prepared.component)
     fixed = prepared.fixed
+    for key in map(Key.of, filter(_converts, prepared.objects)):
+        # An earlier install's webhook is about to go.
+        if client.find(key):
+            client.patch(key, {"spec": {"conversion": {"strategy": "None", "webhook": None}}})
     install.apply_definitions(client, prepared.component, fixed)
     install.apply_objects(client, prepared.component, [obj for obj in fixed if obj["kind"] != CRD.name])
 
