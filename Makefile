@@ -42,7 +42,7 @@ manual: setup
 
 test-stacks: manual
 	for stack in $(STACKS); do $(PYTEST) $(EMBEDDED) -n 3 --rayk8s-stack $$stack tests/stacks/test_stacks.py || exit; done
-	CLUSTERS=20 $(PYTEST) $(EMBEDDED) tests/stacks/test_manifests.py examples/jobset examples/test_queue_load.py \
+	CLUSTERS=20 $(PYTEST) $(EMBEDDED) tests/stacks/test_install.py examples/jobset examples/test_queue_load.py \
 		$$(ls $(MANUAL)/test_*.py | grep -v page_sdk)
 
 # Each version of codeflare-sdk needs an environment of its own.
@@ -51,8 +51,8 @@ SDK_PINS_0.16.2 = 'setuptools<81'
 SDK_TESTS = bin/pytest $(ARGS) --noconftest tests/sdk
 
 .venv-sdk-%/.installed: $(VENV)/.installed
-	$(BIN)/uv --native-tls venv --quiet --clear --python 3.11 $(@D)
-	$(BIN)/uv --native-tls pip install --quiet --python $(@D) codeflare-sdk==$* $(SDK_PINS_$*) --editable .
+	$(BIN)/uv --system-certs venv --quiet --clear --python 3.11 $(@D)
+	$(BIN)/uv --system-certs pip install --quiet --python $(@D) codeflare-sdk==$* $(SDK_PINS_$*) --editable '.[asyncio]'
 	touch $@
 
 sdk-setup: .venv-sdk-0.40.1/.installed .venv-sdk-0.33.1/.installed .venv-sdk-0.16.2/.installed

@@ -28,3 +28,9 @@ def project(pytester, monkeypatch, project_provider):
     monkeypatch.setenv("HOME", HOME)
     yield project
     project.clean_up()
+
+
+@pytest.fixture
+def simulated(rayk8s_platform):
+    if not rayk8s_platform.simulated:
+        pytest.skip("scripts simulated pods: use --rayk8s-provider embedded")

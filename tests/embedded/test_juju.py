@@ -61,6 +61,13 @@ def test_manuals_example(model, rayk8s):
         page["wait_for_charms"](rayk8s, model.says(ray=model.app(workload="blocked")).juju)
 
 
+def test_exact_units_are_each_applications(model):
+    juju = model.says(ray=model.app(), db=model.app("db"))
+    juju.wait_for_idle(wait_for_exact_units=1, idle_period=0)
+    with pytest.raises(WaitTimeout, match="1 units, not 2"):
+        juju.wait_for_idle(wait_for_exact_units=2, **QUICK)
+
+
 def test_empty_model_does_not_pass(model):
     with pytest.raises(WaitTimeout, match="has no applications"):
         model.says().wait_for_idle(**QUICK)

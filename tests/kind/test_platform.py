@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from pytest_rayk8s import SetupError, WorkloadError, build
+from pytest_rayk8s import SetupError, WorkloadError, build, stack_named
 from pytest_rayk8s.providers.kind.engine import find_engine
 
 from ..support import SHELL_IMAGE, deployment, eventually
@@ -40,11 +40,19 @@ def test_image_is_loaded_once(rayk8s, caplog):
     rayk8s.apply(deployment(container={"image": image, "imagePullPolicy": "Never"})).wait_ready(idle_period=0)
 
 
-@pytest.mark.rayk8s(containers=True, dedicated=True, stack="kuberay")
-def test_operator_that_crashes_later_and_a_platform_that_dies(rayk8s):
+@pytest.mark.rayk8s(containers=True, dedicated=True, stack="none")
+def test_operator_from_its_install_to_the_platforms_death(rayk8s, project):
     provider = rayk8s.platform._provider
+    with pytest.raises(SetupError, match=r"needs the API ray\.io/v1"):
+        rayk8s.platform.install("codeflare")
+    provider.load_image(stack_named("kuberay").components[0].tagged_image, if_held=True)
+    existing = ["--rayk8s-provider=existing", "--rayk8s-kubeconfig", rayk8s.platform.kubeconfig]
+    project.write("def test_it(rayk8s): pass").run(*existing, "--rayk8s-install").assert_outcomes(passed=1)
+    rayk8s.platform.install("kuberay")
+
+    at_once = {"op": "replace", "path": "/spec/strategy", "value": {"type": "Recreate"}}
     flag = {"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--no-such-flag"}
-    provider.client.patch(provider.operators["kuberay"].deployment, [flag])
+    provider.client.patch(provider.operators["kuberay"].deployment, [at_once, flag])
     with pytest.raises(
         WorkloadError, match=r"(?s)the kuberay operator is not up.*flag provided but not defined"
     ):

@@ -43,10 +43,8 @@ class TestOneCluster:
         assert "first line" in caught.value.logs
 
     def test_stop(self, cluster):
-        assert (
-            cluster.submit(SLEEP).wait_ready(idle_period=0).stop().wait("failed").object["status"]
-            == "STOPPED"
-        )
+        job = cluster.submit(SLEEP).wait_ready(idle_period=0).stop().wait("failed")
+        assert job.status().reason == job.object["status"] == "STOPPED"
 
     def test_exec(self, cluster):
         result = cluster.head.exec("bash", "-c", 'echo "$0"; echo err >&2; exit 3', "a b; c")

@@ -21,7 +21,7 @@ def run(*command, cwd=None):
 
 
 def uv(*words):
-    return run(find_uv_bin(), "--native-tls", *words)
+    return run(find_uv_bin(), "--system-certs", *words)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +66,9 @@ def test_older_versions(tmp_path, python, options, kubernetes):
     pins = uv("pip", "freeze", "--python", bin.parent).split()
     assert any(pin.startswith(f"kubernetes=={kubernetes}") for pin in pins)
     uv("pip", "install", "--python", bin.parent, ROOT, *pins, *TEST_TOOLS)
-    shutil.copytree(ROOT / "tests", tmp_path / "tests", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(
+        ROOT / "tests", tmp_path / "tests", ignore=shutil.ignore_patterns("__pycache__", "test_manual.py")
+    )
     shutil.copy(ROOT / "conftest.py", tmp_path)
     chosen = ["tests/embedded/test_apply.py", "tests/embedded/test_existing.py", "-k", "not renewed"]
     assert " passed" in run_tests(bin, "test_first.py", *chosen, *["tests/unit"] * (python == "3.10"))

@@ -1,4 +1,4 @@
-"""Components whose operators are not run here: their objects must still suit a real API server."""
+"""Installing components. Those whose operators are not run here must still suit a real API server."""
 
 import pytest
 
@@ -49,3 +49,11 @@ def test_own_components_from_a_manifest_a_folder_and_a_chart(rayk8s, tmp_path):
         rayk8s.get("ConfigMap", name).object["data"]["value"] for name in ("plain", "my-overlay", "chart")
     ]
     assert values == ["a", "b", "c,d"]
+
+
+@pytest.mark.rayk8s(dedicated=True, stack="kueue")
+def test_operator_with_webhooks_is_installed_again_under_a_running_cluster(rayk8s, ray_cluster):
+    head = ray_cluster.head
+    rayk8s.platform.install("kueue")
+    assert ray_cluster.wait_ready().head == head
+    assert rayk8s.apply(rayk8s.wrap(build.job())).finish().wait().status().final

@@ -126,12 +126,6 @@ def test_force_takes_over_a_wrappers_field(rayk8s):
     assert rayk8s.apply(spec, force=True).wrapper.object["metadata"]["annotations"]["owner"] == "us"
 
 
-@pytest.fixture
-def simulated(rayk8s_platform):
-    if not rayk8s_platform.simulated:
-        pytest.skip("needs simulated pods")
-
-
 @pytest.mark.rayk8s(stack=EVERY)
 def test_scale_recreates(simulated, ray_cluster):
     head = ray_cluster.head

@@ -61,6 +61,12 @@ def test_target_as_for_kubectl_from_standard_input(capsys, monkeypatch, target):
     assert answer(capsys, "explain", target, "-f", "-")["reason"] == "OOMKilled"
 
 
+@pytest.mark.parametrize("code", ['"137"', "137.0"])
+def test_number_that_another_tool_has_rewritten(tmp_path, capsys, code):
+    (path := tmp_path / "saved").write_text(json.dumps(LIST).replace("137", code))
+    assert "exit code 137" in answer(capsys, "explain", "-f", path)["message"]
+
+
 def test_folder(tmp_path, capsys):
     for index, obj in enumerate(OBJECTS):
         (tmp_path / f"{index}.json").write_text(json.dumps(obj))
