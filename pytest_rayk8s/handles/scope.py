@@ -145,7 +145,7 @@ class Scope:
         )
         wait = LiveWait(self.provider.observer, self.provider.logs, spec)
         learning: list[futures.Future[None]] = []
-        wait.on_failure = lambda: learning.append(in_background(self.learn_secrets))
+        wait.on_log = lambda: learning.append(in_background(self.learn_secrets))
         with contextlib.nullcontext() if raise_on_error else self.tolerating(spec.targets, [ONLY_ERRORS]):
             outcome = wait.run(predicate)
         if outcome.ending == "met":
@@ -154,8 +154,7 @@ class Scope:
             raise NeedsContainers.to(
                 f"let {outcome.verdict.culprit} finish by itself", "Call .finish() on it, or: "
             )
-        # A dead connection must not hold up a time-out that has no log to mask.
-        futures.wait(learning, None if outcome.verdict.culprit else 0)
+        futures.wait(learning)
         failure = self._failure(outcome, headline(outcome, spec))
         self.findings.append(Finding(failure, wait=wait.id))
         raise failure

@@ -32,8 +32,8 @@ class LiveWait:
         self.id = uuid.uuid4().hex[:8]
         self.spec = spec
         self.on_change: Callable[[float, Key, Verdict], None] = _log_change
-        #: Called before the culprit's log is waited for.
-        self.on_failure: Callable[[], None] = lambda: None
+        #: Called when the wait has failed in a way that has a log, before that log is waited for.
+        self.on_log: Callable[[], None] = lambda: None
         self._observer, self._logs, self._store = observer, logs, observer.store
         self._cancellation = cancellation.current.get() or cancellation.Cancellation()
         self._began = self._store.now()
@@ -63,8 +63,8 @@ class LiveWait:
                 stack.enter_context(store.listening(self._observe))
             outcome = self._until_predicate(wait, predicate) if predicate else self._until_goal(wait)
             self._report_changes(wait)
-        if outcome.ending != "met":
-            self.on_failure()
+        if outcome.ending != "met" and (outcome.verdict.container or outcome.verdict.detail):
+            self.on_log()
             self._logs.complete(outcome.verdict)
         return replace(outcome, elapsed=store.now() - self._began)
 

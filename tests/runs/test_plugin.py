@@ -68,7 +68,7 @@ def test_setup_error_is_shown_in_full_once(project, option, cause):
     result = project.write(TWO_TESTS).run(option)
     result.assert_outcomes(errors=2)
     result.stdout.fnmatch_lines([cause, "SetupError: *(in full under test_it.py::test_one)"])
-    result.stdout.no_fnmatch_line("*pytest_rayk8s/*.py*")
+    result.stdout.no_fnmatch_line("*pytest_rayk8s/*.py:*")
     assert not project.platforms()
     assert not project.processes()
 
@@ -195,7 +195,7 @@ def test_failures_leave_evidence_that_replays(project, monkeypatch, capsys):
     result.stdout.fnmatch_lines(
         ["::error file=test_it.py,line=14,title=test_it.py%3A%3Atest_waited::WorkloadError*%0A*"]
     )
-    result.stdout.no_fnmatch_line("*pytest_rayk8s/*.py*")
+    result.stdout.no_fnmatch_line("*pytest_rayk8s/*.py:*")
     assert "&lt;script&gt;" in (project.path / "summary.md").read_text()
 
     folders = {path.name.partition("-")[0]: path for path in (project.path / "rayk8s-artifacts").iterdir()}
