@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import contextvars
-import copy
 import functools
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
@@ -75,9 +74,7 @@ class AsyncResource(Generic[R]):
 
     @property
     def object(self) -> Object:
-        seen, written = self.sync._scope.seen(self.sync._key), self.sync._last
-        versions = [each for each in (seen and seen.object, written) if each]
-        return copy.deepcopy(max(versions, key=lambda obj: int(obj["metadata"].get("resourceVersion") or 0)))
+        return self.sync._last_seen()
 
     @property
     def history(self) -> History:

@@ -179,6 +179,9 @@ class SubmittedJob(Job):
     def patch(self: Self, patch: Object | list[Object]) -> Self:
         raise BadInput("a submitted job cannot be changed")
 
+    def _last_seen(self) -> Object:
+        return dict(self._info)
+
     def _wait(self, goal: Goal, **options: Any) -> None:
         try:
             with self._followed():

@@ -143,6 +143,12 @@ class Resource:
         self._scope.client.delete(self._top)
         return self
 
+    def _last_seen(self) -> Object:
+        """The newer of the watch's version and that of our own last request, with no request."""
+        seen = self._scope.seen(self._key)
+        versions = [self._last, *([seen.object] if seen else [])]
+        return copy.deepcopy(max(versions, key=lambda obj: fields.number(obj, "metadata.resourceVersion")))
+
     def _wait(self, goal: Goal, **options: Any) -> None:
         if not callable(goal):
             self._scope.wait([self._top], goal=goal, needs_pods=self._needs_pods, **options)
