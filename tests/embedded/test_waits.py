@@ -107,15 +107,13 @@ def test_goals_predicates_and_history(ray_cluster, caplog):
     assert f"RayCluster/{ray_cluster.name} is ready: Deleted" in caplog.text
 
 
-def test_dead_operator_is_the_cause(rayk8s, ray_cluster):
-    control = rayk8s.platform._provider.control
-    try:
-        os.kill(control.processes()["pids"]["kuberay"], 9)
-        with pytest.raises(WorkloadError, match="the kuberay operator was killed by signal 9"):
-            ray_cluster.scale(2).wait_ready()
-    finally:
-        control.ask("spawn", name="kuberay")
-    eventually(lambda: ray_cluster.status().state == "ready")
+@pytest.mark.rayk8s(dedicated=True)
+def test_dead_operator_is_the_cause_until_it_is_installed_again(rayk8s, ray_cluster):
+    os.kill(rayk8s.platform._provider.control.processes()["pids"]["kuberay"], 9)
+    with pytest.raises(WorkloadError, match="the kuberay operator was killed by signal 9"):
+        ray_cluster.scale(2).wait_ready()
+    rayk8s.platform.install("kuberay")
+    assert len(ray_cluster.wait_ready().pods()) == 3
 
 
 @pytest.mark.asyncio

@@ -6,6 +6,8 @@ import logging
 import pytest
 
 from pytest_rayk8s import Rejected, WorkloadBlocked, WorkloadError, build
+from pytest_rayk8s.fields import quantity
+from pytest_rayk8s.model import NODE
 
 from ..support import SHELL_IMAGE
 
@@ -55,6 +57,23 @@ def test_second_cluster_queues(rayk8s):
     second = rayk8s.apply(rayk8s.wrap(stand_in(queue=queue))).wait("queued", idle_period=0).holds("queued", 1)
     first.delete()
     assert second.wait_ready(idle_period=0).history.time_to("admitted") > 1
+
+
+@pytest.mark.rayk8s(stack=MCAD)
+def test_second_wrapper_waits_for_room(rayk8s):
+    client = rayk8s._scope.client
+    room = sum(
+        quantity(node["status"]["allocatable"]["memory"]) for node in client.list_all(client.api(NODE))[0]
+    )
+
+    def more_than_half():
+        return rayk8s.apply(rayk8s.wrap(stand_in(memory=int(room * 0.55))))
+
+    first = more_than_half().wait_ready(idle_period=0)
+    second = more_than_half().wait("queued", idle_period=0)
+    assert second.status().state == "waiting"
+    first.delete()
+    second.wait_ready(idle_period=0)
 
 
 @pytest.mark.rayk8s(stack=MCAD)
