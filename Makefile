@@ -69,8 +69,8 @@ test-packaging: setup
 test-kind: manual .venv-sdk-0.40.1/.installed
 	state=$$(mktemp -d); export RAYK8S_STATE_DIR=$$state RAYK8S_REUSE=1; \
 	trap '$(BIN)/rayk8s down --all && rm -r "$$state"' EXIT; \
-	$(PYTEST) $(KIND) -n 3 --dist loadgroup -m 'not slow' examples/test_training.py tests/anywhere \
-		$(MANUAL)/test_page_ray_jobs.py tests/kind/test_real_work.py tests/kind/test_recorded_scenarios.py && \
+	$(PYTEST) $(KIND) -n 3 --dist loadgroup -m 'not slow' tests/kind/test_real_work.py examples/test_training.py \
+		tests/kind/test_recorded_scenarios.py tests/anywhere $(MANUAL)/test_page_ray_jobs.py && \
 	.venv-sdk-0.40.1/$(SDK_TESTS) $(KIND) -k real_job
 
 test-kind-platform: setup

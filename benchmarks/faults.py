@@ -13,7 +13,7 @@ from tests.support.recordings import objects_of
 
 from .common import bare_watch, ending, kubectl, platform, run
 
-PEERS_TIMEOUT = 40
+PEERS_TIMEOUT, AT_ONCE = 40, 4
 PATHS = (
     "/api/v1/{}/pods",
     "/api/v1/{}/events",
@@ -69,6 +69,9 @@ def one_fault(running, folder, label):
 def time_to_cause():
     faults = [each for each in labelled(DATA / "traces") if each[1]["outcome"] != "ready"]
     with platform("kind", "none") as running:
-        for start in range(0, len(faults), 2):
-            pair = [ending(lambda each=each: one_fault(running, *each)) for each in faults[start : start + 2]]
-            yield from (future.result()[0] for future in pair)
+        for start in range(0, len(faults), AT_ONCE):
+            batch = [
+                ending(lambda each=each: one_fault(running, *each))
+                for each in faults[start : start + AT_ONCE]
+            ]
+            yield from (future.result()[0] for future in batch)

@@ -97,7 +97,13 @@ SCENARIOS = {
 }
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
+# One worker takes all that start Ray: a head that is starved of CPU exits.
+ONE_AT_A_TIME = [pytest.mark.xdist_group("ray")]
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=ONE_AT_A_TIME * name.startswith("ray")) for name in SCENARIOS]
+)
 def test_scenario(rayk8s, name):
     scenario = SCENARIOS[name]
     handle = rayk8s.apply(scenario.make())

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.rayk8s(containers=True)
 SLEEP = ["python", "-c", "import time; time.sleep(600)"]
 
 
-@pytest.mark.xdist_group("one cluster")
+@pytest.mark.xdist_group("ray")
 class TestOneCluster:
     """Its last test breaks it."""
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 
@@ -28,11 +29,14 @@ class Project:
         return self.pytester.runpytest_subprocess(*arguments, timeout=600)
 
     def start(self, *arguments):
+        # A shell starts background jobs with SIGINT ignored, which their children inherit.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
         with (self.path / f"output-{len(self.started)}").open("w") as output:
             command = [sys.executable, "-m", "pytest", *arguments]
             self.started.append(
                 subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
             )
+        signal.signal(signal.SIGINT, before)
         return self.started[-1]
 
     def rayk8s(self, *words):
