@@ -56,7 +56,9 @@ def test_operator_from_its_install_to_the_platforms_death(rayk8s, project):
     with pytest.raises(
         WorkloadError, match=r"(?s)the kuberay operator is not up.*flag provided but not defined"
     ):
-        rayk8s.apply(build.ray_cluster(image=SHELL_IMAGE, gpus=1)).wait_ready(blocked_after=None, timeout=90)
+        rayk8s.apply(build.ray_cluster(image=SHELL_IMAGE, node_selector={"no": "node"})).wait_ready(
+            blocked_after=None, timeout=90
+        )
     with pytest.raises(SetupError, match=r"(?s)kuberay .* did not come up.*InvalidImageName"):
         rayk8s.platform.install("kuberay", image="No:Such:Image")
     provider.engine.run("kill", f"{provider.record.name}-control-plane")
