@@ -10,7 +10,7 @@ _EXCEPTION = re.compile(
 )
 _ERROR = re.compile(
     r'\b(ERROR|FATAL|CRITICAL|PANIC)\b|^[EF]\d{4} |level"?[=:] ?"?(error|fatal)'
-    r"|^(panic|fatal error|[Ee]rror): "
+    r"|^(panic|fatal error|[Ee]rror|flag provided but not defined|unknown flag): "
 )
 _GO_FRAME = re.compile(r"\t\S+\.(go|s):\d+.*|[\w.\-]+(/[\w.\-@]+)*\.[\w.(*)\[\]\-]+(\(.*\))?|goroutine \d+.*")
 _STACK_FIELD = re.compile(r',\s*"stacktrace":\s*"(?:[^"\\]|\\.)*"')

@@ -52,3 +52,10 @@ def test_long_log_is_cut_to_its_cause(log, cause):
     lines = key_lines((DATA / "logs" / f"{log}.log").read_text())
     assert any(cause in line for line in lines)
     assert len(lines) < 15
+
+
+def test_wrong_flag_is_found_above_the_usage_text():
+    lines = key_lines(
+        "flag provided but not defined: -x\nUsage of /manager:\n" + "  -flag\n  its help\n" * 40
+    )
+    assert lines[0] == "flag provided but not defined: -x"

@@ -13,6 +13,7 @@ from typing import Any
 
 from ...errors import BadInput, Rejected, SetupError
 from ...fields import Object
+from ...health.digest import key_lines, shorten
 from ...host.processes import end_of, environment, tail
 from ...kube.client import Client
 from ...kube.connection import Connection
@@ -77,9 +78,12 @@ class Control:
         """Raise if one of these programs has ended."""
         for name, code in self.processes()["exits"].items():
             if name in names:
-                raise SetupError(
-                    f"{name} {how_it_ended(code)}; its log ends:\n{tail(end_of(self.log(name)))}"
-                )
+                log = end_of(self.log(name))
+                last = log.strip().splitlines()[-12:]
+                # Go prints pages of usage, or of stack frames, after the cause.
+                earlier = [line for line in key_lines(log) if line not in map(shorten, last)]
+                shown = tail("\n".join([*earlier, *["…"] * bool(earlier), *last]), 21)
+                raise SetupError(f"{name} {how_it_ended(code)}; its log ends:\n{shown}")
 
 
 def how_it_ended(code: int) -> str:
