@@ -78,6 +78,15 @@ def test_children_are_found_by_owner_and_never_by_label():
     assert Clock(cluster, head, worker).begin(cluster).at(20).ending is None
 
 
+def test_crash_of_a_revision_that_is_being_recreated_is_history():
+    def verdict(replicas):
+        app = make("apps/v1", "Deployment", "d", spec={"replicas": 1}, status={"observedGeneration": 1})
+        old = make("apps/v1", "ReplicaSet", "rs", app, spec={"replicas": replicas})
+        return Clock(app, old, pod(owner=old, state=exited(137, 0, "OOMKilled"))).begin(app).ending
+
+    assert (verdict(1), verdict(0)) == ("error", None)
+
+
 def test_tolerance_lasts_until_recovery_and_no_longer():
     oom = pod(state=exited(137, 1, "OOMKilled"))
     clock = Clock(pod()).feed(

@@ -31,6 +31,9 @@ def deployment(obj: Subject) -> Verdict:
     newest = max(matching, key=lambda each: each.created, default=None)
     old = [each for each in sets if each is not newest]
     obj.ignore(old if newest or revision else ())
+    if wanted and newest and newest.number("spec.replicas", default=1) == 0:
+        # The Recreate strategy empties the old set before it makes the new one.
+        obj.ignore([newest])
     progress, failure = obj.condition("Progressing"), obj.condition("ReplicaFailure")
     if failure.true:
         return refused(obj, failure.reason or "FailedCreate", failure.message, failure.since)
