@@ -82,7 +82,7 @@ def kind_start():
     upstream = dataclasses.replace(KUBERAY, adjust=None)
     objects = render(upstream, read_settings(from_environment).mirror, prefer_module=False)
     manifests = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
-    pairs = [(until_test("rayk8s", "--rayk8s-provider=kind"), kind_by_hand(manifests)) for _ in range(3)]
+    pairs = [(until_test("rayk8s", "--rayk8s-provider=kind"), kind_by_hand(manifests)) for _ in range(2)]
     yield from compared(*zip(*pairs, strict=True), "by hand")
 
 
