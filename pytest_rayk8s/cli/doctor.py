@@ -35,8 +35,8 @@ def doctor(options: argparse.Namespace) -> int:
     return int(any(finding.level == "error" for finding in findings))
 
 
-def _judged(fine: bool, what: str, fix: str, otherwise: str = "warning") -> Finding:
-    return Finding("ok" if fine else otherwise, what, fix)
+def _judged(fine: bool, what: str, fix: str) -> Finding:
+    return Finding("ok" if fine else "warning", what, fix)
 
 
 def _engine() -> Iterator[Finding]:

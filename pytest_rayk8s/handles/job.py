@@ -123,10 +123,8 @@ class RayJob(Job):
 
     def _api(self, obj: Object) -> JobApi:
         cluster = Key(RAY_CLUSTER, self.namespace, fields.text(obj, "status.rayClusterName"))
-        self._scope.refresh(cluster)
-        for pod in self._scope.tree(cluster):
-            if pod.label("ray.io/node-type") == "head" and is_up(pod):
-                return job_api(self._scope, pod)
+        if head := self._scope.live_head(cluster):
+            return job_api(self._scope, head)
         raise SetupError(f"{self._key} has no head that is up")
 
 

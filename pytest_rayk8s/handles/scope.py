@@ -21,6 +21,7 @@ from ..errors import (
 )
 from ..fields import Object
 from ..health.entry import Entry
+from ..health.replicas import is_up
 from ..host.processes import in_background
 from ..kube.client import Client
 from ..model import EVENT, POD, SECRET, Key, Kind, Verdict
@@ -102,6 +103,11 @@ class Scope:
         ):
             self.provider.observer.sync(kinds, self.namespace)
             done |= kinds
+
+    def live_head(self, cluster: Key) -> Entry | None:
+        self.refresh(cluster)
+        heads = (pod for pod in self.tree(cluster) if pod.label("ray.io/node-type") == "head")
+        return next(filter(is_up, heads), None)
 
     def until(self, holds: Callable[[], object], timeout: float) -> bool:
         """Sleep on the store, without judging."""

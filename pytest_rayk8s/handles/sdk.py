@@ -7,7 +7,6 @@ import inspect
 from .. import build, fields
 from ..errors import BadInput
 from ..fields import Object
-from ..health.replicas import is_up
 from ..integrations import sdk
 from ..integrations.sdk_requests import Requests
 from ..model import RAY_CLUSTER, Key
@@ -69,9 +68,7 @@ class _Host:
         return Key(RAY_CLUSTER, self._scope.namespace, cluster)
 
     def _head_uid(self, cluster: str) -> str:
-        self._scope.refresh(self._key(cluster))
-        pods = self._scope.tree(self._key(cluster))
-        return next((pod.uid for pod in pods if pod.label("ray.io/node-type") == "head" and is_up(pod)), "")
+        return head.uid if (head := self._scope.live_head(self._key(cluster))) else ""
 
     def _adjust_containers(self, obj: Object) -> None:
         provider = self._scope.provider

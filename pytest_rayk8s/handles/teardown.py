@@ -50,7 +50,8 @@ class Janitor:
             (key for key in doomed if key.namespace), key=lambda key: key.kind.name != "AppWrapper"
         )
         if scope.owns_namespace:
-            inside = [key for key in inside if key.kind in scope.provider.observer.workload_kinds()]
+            workloads = scope.provider.observer.workload_kinds()
+            inside = [key for key in inside if key.kind in workloads]
             inside.append(Key(NAMESPACE, "", scope.namespace))
         try:
             for key in [*inside, *(key for key in doomed if not key.namespace)]:

@@ -23,15 +23,10 @@ class Poller:
         self._broken = False
 
     @contextlib.contextmanager
-    def running(self, every: float, patient: bool = False) -> Iterator[None]:
+    def running(self, every: float) -> Iterator[None]:
         """The objects are in the store only within the block, since nothing keeps them true outside it."""
         done = threading.Event()
-        try:
-            self._take(self._read(), done)
-        except Rayk8sError as error:
-            if not patient:
-                raise
-            self._break(error, done)
+        self._take(self._read(), done)
 
         def keep_reading() -> None:
             while not done.wait(every):

@@ -112,7 +112,7 @@ def start_storage(control: Control, programs: dict[str, Path]) -> str:
         "enable-priority-and-fairness": "false",
         "profiling": "false",
     }
-    # Collecting garbage less often takes a third off the start.
+    # It allocates heavily while it starts, so it collects garbage less often.
     control.spawn(
         "kube-apiserver", [programs["kube-apiserver"], *_flags(server)], GOGC="300", GOMEMLIMIT="1GiB"
     )
