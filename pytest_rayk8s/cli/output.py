@@ -7,9 +7,9 @@ import os
 import sys
 
 from ..health.digest import plain
+from ..masking import Redactor
 from ..model import SECRET, Key, Verdict
 from ..report.message import describe, headline, log_of
-from ..report.redact import Redactor
 from ..waiting.offline import Result
 
 _EXIT_STATUS = {"ready": 0, "error": 1, "blocked": 3, "waiting": 4}

@@ -66,7 +66,7 @@ class RayJob(Job):
         """The driver's output. Once the cluster has gone, what the submitter relayed of it."""
         obj, scope = self.object, self._scope
         id = fields.text(obj, "status.jobId")
-        if scope.provider.simulated:
+        if not scope.provider.capabilities.runs_code:
             return str(scope.simulator("logs()").ask("job-log", namespace=self.namespace, id=id)["log"])
         with contextlib.suppress(Rayk8sError):
             return plain(self._api(obj).logs(id))
@@ -77,7 +77,7 @@ class RayJob(Job):
 
     def stop(self) -> Job:
         """Ask Ray to stop the driver."""
-        if self._scope.provider.simulated:
+        if not self._scope.provider.capabilities.runs_code:
             return self._end("stop()", "STOPPED", "Job was intentionally stopped.", "")
         obj = self.object
         self._api(obj).stop(fields.text(obj, "status.jobId"))

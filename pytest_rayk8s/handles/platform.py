@@ -50,7 +50,7 @@ class Platform:
 
     @property
     def simulated(self) -> bool:
-        return self._provider.simulated
+        return not self._provider.capabilities.runs_code
 
     @property
     def stack(self) -> str:
@@ -129,7 +129,7 @@ class Platform:
                 sandbox.close()
             if self._provider.observer.store.fatal:
                 return []
-            return self._janitor.report(patience=0 if self._provider.ours else 30)
+            return self._janitor.report(patience=0 if self._provider.capabilities.is_ours else 30)
         finally:
             if "api_client" in vars(self):
                 self.api_client.close()
@@ -139,7 +139,7 @@ class Platform:
         self._kept.add(namespace)
         with contextlib.suppress(Rayk8sError):
             label = {"metadata": {"labels": {launch.KEPT_LABEL: "true"}}}
-            if self._provider.ours:
+            if self._provider.capabilities.is_ours:
                 self._provider.client.patch(Key(NAMESPACE, "", namespace), label, timeout=5)
         self._lease.keep()
 

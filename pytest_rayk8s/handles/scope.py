@@ -24,13 +24,11 @@ from ..health.entry import Entry
 from ..health.replicas import is_up
 from ..host.processes import in_background
 from ..kube.client import Client
+from ..masking import Redactor
 from ..model import EVENT, POD, SECRET, Key, Kind, Verdict
-from ..providers.base import Provider
-from ..providers.embedded.control import Control
-from ..providers.embedded.provider import Embedded
+from ..providers.base import Provider, Simulator
 from ..report.evidence import Finding
 from ..report.message import describe, headline, log_of
-from ..report.redact import Redactor
 from ..waiting.lines import key_to_json
 from ..waiting.live import LiveWait, Predicate
 from ..waiting.machine import Outcome, worst_of
@@ -70,15 +68,15 @@ class Scope:
         if fatal := self.store.fatal:
             raise SetupError(str(fatal))
 
-    def simulator(self, action: str) -> Control:
-        if not isinstance(self.provider, Embedded):
+    def simulator(self, action: str) -> Simulator:
+        if not self.provider.capabilities.can_be_scripted:
             raise SetupError(
                 f"{action} scripts simulated pods, and these are real; use --rayk8s-provider embedded"
             )
-        return self.provider.control
+        return self.provider.simulator
 
     def need_containers(self, action: str, instead: str = "") -> None:
-        if self.provider.simulated:
+        if not self.provider.capabilities.runs_code:
             raise NeedsContainers.to(action, instead)
 
     def written(self, obj: Object, *, deletion: bool = False) -> None:
@@ -138,13 +136,13 @@ class Scope:
         predicate: Predicate | None = None,
         **arguments: Any,
     ) -> Verdict:
-        simulated = self.provider.simulated
+        simulated = not self.provider.capabilities.runs_code
         usual = IDLE_WHEN_SIMULATED if simulated else IDLE_WITH_CONTAINERS
         spec = WaitSpec(
             self.namespace,
             tuple(dict.fromkeys(targets)),
             idle_period=usual if idle_period is None else idle_period,
-            fixed_nodes=self.provider.ours,
+            fixed_nodes=self.provider.capabilities.has_fixed_nodes,
             simulated=simulated,
             by_predicate=predicate is not None,
             **arguments,

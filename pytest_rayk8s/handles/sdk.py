@@ -55,10 +55,10 @@ class _Host:
     def has_dashboard(self, cluster: str) -> bool | None:
         if not self._head_uid(cluster):
             return False
-        return True if self._scope.provider.simulated else None
+        return True if not self._scope.provider.capabilities.runs_code else None
 
     def dashboard_url(self, cluster: str) -> str:
-        if self._scope.provider.simulated or not (uid := self._head_uid(cluster)):
+        if not self._scope.provider.capabilities.runs_code or not (uid := self._head_uid(cluster)):
             return "Dashboard not available: no real head is up"
         if uid not in self._urls:
             self._urls[uid] = Cluster(self._scope, self._scope.client.get(self._key(cluster))).forward().url
@@ -76,7 +76,7 @@ class _Host:
             if fields.text(part, "image").startswith(_SDK_IMAGES) and "ray" in provider.settings.images:
                 part["image"] = build.default_ray_image()
             # A side-loaded image is no use to a pod that always pulls.
-            if part.get("imagePullPolicy") == "Always" and provider.ours:
+            if part.get("imagePullPolicy") == "Always" and provider.capabilities.is_ours:
                 part["imagePullPolicy"] = "IfNotPresent"
 
 

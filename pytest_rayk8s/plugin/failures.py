@@ -14,8 +14,8 @@ import pytest
 from ..errors import Rayk8sError, SetupError
 from ..handles.scope import Scope
 from ..health.digest import plain
+from ..masking import Redactor
 from ..report import evidence, github
-from ..report.redact import Redactor
 from .options import settings_of
 from .pool import Pool
 from .run import BEGAN

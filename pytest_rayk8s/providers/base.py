@@ -6,6 +6,7 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
 
 from .. import fields
 from ..errors import Rayk8sError, SetupError
@@ -13,6 +14,7 @@ from ..fields import Object
 from ..health.world import Operator
 from ..kube.client import Client
 from ..kube.connection import Connection
+from ..model import NODE, Key, Verdict
 from ..settings import Settings
 from ..stacks import Component
 from ..waiting.lines import operator_line
@@ -31,11 +33,29 @@ class NodeRequest:
     taints: Sequence[Object]
 
 
+@dataclass(frozen=True)
+class Capabilities:
+    """What a provider can do. Code asks these, and never compares a provider's name."""
+
+    #: Its pods are real containers.
+    runs_code: bool
+    #: A test can make its pods and Ray jobs end.
+    can_be_scripted: bool
+    #: No autoscaler will add a node.
+    has_fixed_nodes: bool
+    #: We made the cluster, so all of it may be watched and changed, and it goes when we are done.
+    is_ours: bool
+
+
+class Simulator(Protocol):
+    """What scripts simulated pods and Ray jobs."""
+
+    def ask(self, action: str, within: float = 30, /, **arguments: Any) -> Object: ...
+
+
 class Provider(ABC):
     name: str
-    simulated = False
-    #: We made the cluster: no autoscaler adds nodes, and all of it may be watched.
-    ours = True
+    capabilities: ClassVar[Capabilities]
     client: Client
     observer: Observer
     logs: Logs
@@ -53,6 +73,11 @@ class Provider(ABC):
     @abstractmethod
     def install(self, components: Sequence[Component]) -> None: ...
 
+    @property
+    def simulator(self) -> Simulator:
+        """Only a provider that `can_be_scripted` has one."""
+        raise NotImplementedError
+
     def load_image(self, image: str, *, if_held: bool = False) -> None:
         if not if_held:
             raise SetupError(
@@ -68,7 +93,7 @@ class Provider(ABC):
 
     def _connect(self, connection: Connection) -> None:
         self.client = Client(connection)
-        self.observer = Observer(self.client, cluster_wide=self.ours)
+        self.observer = Observer(self.client, cluster_wide=self.capabilities.is_ours)
         self.logs = Logs(self.observer)
         for part in (self.client, self.observer, self.logs):
             self._closing.callback(part.close)
@@ -77,6 +102,16 @@ class Provider(ABC):
         version = self.client.call("GET", "/version", timeout=timeout)
         self.kubernetes = fields.text(version, "gitVersion").removeprefix("v")
         self.observer.start()
+
+    def _node_keys(self) -> list[Key]:
+        store = self.observer.store
+        with store.lock:
+            return [node.key for node in store.tracker.world.by_kind[NODE].values()]
+
+    def _verdict(self, key: Key) -> Verdict:
+        store = self.observer.store
+        with store.lock:
+            return store.tracker.verdict(key)
 
     def _depend_on(self, operator: Operator) -> None:
         """From now on, waits on the operator's kinds fail while it is down."""

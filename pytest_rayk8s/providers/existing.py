@@ -12,12 +12,12 @@ from ..kube.connection import KubeconfigConnection
 from ..model import DEPLOYMENT, Key, Kind
 from ..stacks import Component, install
 from . import in_cluster
-from .base import Provider
+from .base import Capabilities, Provider
 
 
 class Existing(Provider):
     name = "existing"
-    ours = False
+    capabilities = Capabilities(runs_code=True, can_be_scripted=False, has_fixed_nodes=False, is_ours=False)
 
     def start(self, components: Sequence[Component]) -> None:
         assert self.settings.kubeconfig, "the settings have checked that"

@@ -8,9 +8,9 @@ from dataclasses import replace
 from ..errors import SetupError
 from ..fields import Object
 from ..host.cache import progress
+from ..masking import Redactor
 from ..model import CRD, DEPLOYMENT, Key
 from ..report.message import describe, headline, log_of
-from ..report.redact import Redactor
 from ..stacks import Component, edits, install
 from ..stacks.render import render
 from ..waiting.live import LiveWait
@@ -27,7 +27,7 @@ def prepare(provider: Provider, component: Component, image: str) -> Prepared:
     if deployment := edits.operator_of(objects):
         manager = edits.manager_of(deployment)
         manager["image"] = image or manager["image"]
-        if provider.ours:
+        if provider.capabilities.is_ours:
             edits.fit_small_machine(deployment)
     return component, objects
 

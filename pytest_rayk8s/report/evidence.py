@@ -21,12 +21,12 @@ from ..files import timeline
 from ..health.digest import plain
 from ..health.entry import Entry
 from ..health.world import EVENT_KINDS
+from ..masking import Redactor
 from ..model import POD
 from ..waiting.alarms import Alarm
 from ..waiting.logs import Logs
 from ..waiting.spec import WaitSpec
 from .page import render_page
-from .redact import Redactor
 
 FORMAT = 1
 INDEX = "evidence.json"

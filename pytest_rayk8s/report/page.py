@@ -9,8 +9,8 @@ from importlib import resources
 
 from ..health.entry import Entry
 from ..health.world import EVENT_KINDS
+from ..masking import Redactor
 from ..model import Change, Key, Verdict
-from .redact import Redactor
 
 _MOST_ROWS = 300
 _MOST_LOG_CHARACTERS = 64 * 1024

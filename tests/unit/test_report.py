@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pytest_rayk8s.masking import Redactor
 from pytest_rayk8s.report import evidence, github
-from pytest_rayk8s.report.redact import Redactor
 
 
 @pytest.mark.parametrize(

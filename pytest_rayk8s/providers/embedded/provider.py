@@ -20,7 +20,7 @@ from ...model import NAMESPACE, NODE, Key, Kind
 from ...simulate.node import SANDBOX_TAINT, SHARED_CAPACITY, SHARED_NODE, node
 from ...stacks import Component, edits, install
 from ...waiting.lines import operator_from
-from ..base import NodeRequest, OwnProvider
+from ..base import Capabilities, NodeRequest, OwnProvider
 from . import control_plane, operators
 from .control import Control, how_it_ended, start_daemon
 from .control_plane import CONTROLLERS, STORAGE
@@ -31,8 +31,12 @@ _DEFAULT_ACCOUNT = Key(Kind("", "ServiceAccount"), "default", "default")
 
 class Embedded(OwnProvider):
     name = "embedded"
-    simulated = True
+    capabilities = Capabilities(runs_code=False, can_be_scripted=True, has_fixed_nodes=True, is_ours=True)
     control: Control
+
+    @property
+    def simulator(self) -> Control:
+        return self.control
 
     @staticmethod
     def check(components: Sequence[Component]) -> None:

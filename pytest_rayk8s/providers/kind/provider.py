@@ -30,7 +30,7 @@ from ...model import Kind as ObjectKind
 from ...stacks import Component, edits, install
 from ...waiting.lines import operator_from
 from .. import in_cluster
-from ..base import NodeRequest, OwnProvider
+from ..base import Capabilities, NodeRequest, OwnProvider
 from . import configuration, images
 from .engine import Engine, find_engine
 
@@ -43,6 +43,7 @@ Staged = tuple[in_cluster.Prepared, "Path | None"]
 
 class Kind(OwnProvider):
     name = "kind"
+    capabilities = Capabilities(runs_code=True, can_be_scripted=False, has_fixed_nodes=True, is_ours=True)
 
     @property
     def engine(self) -> Engine:
@@ -75,12 +76,11 @@ class Kind(OwnProvider):
         for operator in map(operator_from, self.record.operators):
             self._depend_on(operator)
         self.observer.follow(_DNS.namespace, operators_only=True)
-        store = self.observer.store
-        with store.lock:
-            nodes = [node.key for node in store.tracker.world.by_kind[NODE].values()]
-            for key in [*nodes, _DNS, *filter(None, (each.deployment for each in self.operators.values()))]:
-                if (verdict := store.tracker.verdict(key)).state != "ready":
-                    raise SetupError(f"{key} of {self.record.name} is {verdict}")
+        deployments = [operator.deployment for operator in self.operators.values() if operator.deployment]
+        for key in [*self._node_keys(), _DNS, *deployments]:
+            verdict = self._verdict(key)
+            if verdict.state != "ready":
+                raise SetupError(f"{key} of {self.record.name} is {verdict}")
 
     def install(self, components: Sequence[Component]) -> None:
         for component in components:
@@ -191,11 +191,7 @@ class Kind(OwnProvider):
 
     def _await_cluster(self) -> None:
         def is_ready() -> bool:
-            with self.observer.store.lock:
-                tracker = self.observer.store.tracker
-                ready = [
-                    tracker.verdict(n.key).state == "ready" for n in tracker.world.by_kind[NODE].values()
-                ]
+            ready = [self._verdict(key).state == "ready" for key in self._node_keys()]
             return all(ready) and bool(ready) and all(map(self.client.find, (_DEFAULT_ACCOUNT, _DNS)))
 
         install.until(is_ready, 300, lambda: "the nodes are not all Ready")

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from .. import fields
-from ..fields import Object
-from ..model import Verdict
+from . import fields
+from .fields import Object
+from .model import Verdict
 
 MASK = "[redacted]"
 _WORDS = r"passw(?:or)?d|passphrase|secret|token|credential|api[_-]?key|access[_-]?key|private[_-]?key"
