@@ -125,6 +125,12 @@ class Verdict:
     units: int = field(default=0, repr=False)
     #: When something under the target last exited, failed a liveness probe or was changed.
     disturbed_at: float = field(default=0.0, repr=False, compare=False)
+    #: The culprit is a pod that its siblings depend on, such as a head.
+    leads: bool = field(default=False, repr=False, compare=False)
+    #: The cause is an operator that cannot act, and nothing under the target.
+    operator_fault: bool = field(default=False, repr=False, compare=False)
+    #: The target's own rule found an error, whoever the culprit is.
+    reports_failure: bool = field(default=False, repr=False, compare=False)
 
     @property
     def causes(self) -> tuple[Verdict, ...]:
@@ -139,8 +145,16 @@ class Verdict:
         if goal == "ready":
             return self.state == "ready"
         if goal == "failed":
-            return self.phase == "failed" or (self.state == "error" and not self.finite)
+            return self._has_failed()
         return self.phase == goal and self.state != "error"
+
+    def _has_failed(self) -> bool:
+        if self.phase == "failed":
+            return True
+        # These errors say nothing about how the workload itself has fared.
+        if self.operator_fault or self.reason in ("Deleted", "RuleFailed"):
+            return False
+        return self.state == "error" and not self.finite
 
     def __str__(self) -> str:
         cause = ": ".join(part for part in (self.culprit, self.message or self.reason) if part)

@@ -18,9 +18,15 @@ def combine(subject: Subject, own: Verdict, below: Judged) -> Verdict:
     is_pod = subject.key.kind == POD
     says = "" if is_pod and not causes else _says(subject, own)
     me = Ref.to(subject.key, subject.uid, says)
-    causes = [replace(cause, chain=(me, *cause.chain), others=()) for cause in causes]
+    reports_failure = own.state == "error" and own.reason != "RuleFailed"
+    causes = [
+        replace(cause, chain=(me, *cause.chain), others=(), reports_failure=reports_failure)
+        for cause in causes
+    ]
     causes.sort(key=_rank)
-    mine = replace(own, chain=(me,), culprit=None if own.state == "ready" else me)
+    mine = replace(
+        own, chain=(me,), culprit=None if own.state == "ready" else me, reports_failure=reports_failure
+    )
     if not causes or SEVERITY[causes[0].state] < SEVERITY[own.state]:
         worst, others = mine, causes
     else:

@@ -84,6 +84,7 @@ def _put_first(fault: Verdict, verdict: Verdict) -> Verdict:
         container=fault.container,
         detail=fault.detail,
         retryable=False,
+        operator_fault=True,
         others=rest,
     )
 

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-import pkgutil
-from collections.abc import Callable
-from importlib import import_module, metadata
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..errors import SetupError
+from ..errors import BadInput
 from ..model import Kind, Verdict
 from .subject import Subject
+from .traits import Roles, Templates, declare, load_rules, traits_of
 
 Rule = Callable[[Subject], Verdict]
-ENTRY_POINT = "pytest_rayk8s.rules"
 
 
 class Registered(NamedTuple):
@@ -21,43 +18,107 @@ class Registered(NamedTuple):
     finite: bool
 
 
-_built_in: dict[Kind, Registered] = {}
-_users: dict[Kind, Registered] = {}
+_built_in: dict[Kind, Rule] = {}
+_users: dict[Kind, Rule] = {}
 
 
-def rule(group: str, kind: str, *, finite: bool = False) -> Callable[[Rule], Rule]:
-    """Register the rule for a kind. A kind is `finite` if it is meant to finish, like a job.
+def rule(
+    group: str,
+    kind: str,
+    *,
+    finite: bool | None = None,
+    supporting: bool | None = None,
+    essential: bool | None = None,
+    runs_pods: bool | None = None,
+    recreates_children: bool | None = None,
+    retried_by_wrapper: bool | None = None,
+    keeps_old_pods: bool | None = None,
+    role_labels: Sequence[str] | None = None,
+    roles: Roles | None = None,
+    lead_role: str | None = None,
+    group_label: str | None = None,
+    templates: Templates | None = None,
+    state_field: str | None = None,
+    creation_events: Sequence[str] | None = None,
+    operators: Sequence[str] | None = None,
+) -> Callable[[Rule], Rule]:
+    """Register the rule for a kind, with the kind's traits.
+
+    A trait that is left out is off. A rule that replaces a built-in one inherits those that it leaves out.
 
     >>> @rule("example.com", "Model")
     ... def model(obj: Subject) -> Verdict:
     ...     return obj.ready() if obj.text("status.phase") == "Loaded" else obj.waiting("Loading")
+
+    Args:
+        group: The API group; the empty string for the core group.
+        kind: The kind, as a manifest spells it.
+        finite: It is meant to finish, like a job.
+        supporting: Work merely stands on it, like a queue. A wait on a namespace minds only its faults.
+        essential: A wait on a namespace cannot be trusted if this kind cannot be read.
+        runs_pods: It is a pod or has pods, so an owner that is being suspended waits for it to go.
+        recreates_children: A deleted child comes back under the same name.
+        retried_by_wrapper: An AppWrapper notices its failure, and spends a retry on it.
+        keeps_old_pods: Its pods are not replaced when their template changes, which blocks it.
+        role_labels: The labels that name the roles of its pods, for `pods(role=...)`.
+        roles: Given the object, the roles that its spec declares.
+        lead_role: The role that the others depend on. Among equal faults, such a pod's comes first.
+        group_label: The label that sorts its pods into groups. Exits add up within a group.
+        templates: Given the object, its pod templates by group, with the lead role's or the only one
+            under the empty string. Without this, `spec.template` is the only one.
+        state_field: The field under `status` that holds its own word for its state.
+        creation_events: The reasons of the events which say that it has created a child.
+        operators: The names that its operator's Deployment has in upstream's manifests.
     """
+    traits = {
+        "finite": finite,
+        "supporting": supporting,
+        "essential": essential,
+        "runs_pods": runs_pods,
+        "recreates_children": recreates_children,
+        "retried_by_wrapper": retried_by_wrapper,
+        "keeps_old_pods": keeps_old_pods,
+        "role_labels": _names("role_labels", role_labels),
+        "roles": _function("roles", roles),
+        "lead_role": lead_role,
+        "group_label": group_label,
+        "templates": _function("templates", templates),
+        "state_field": state_field,
+        "creation_events": _names("creation_events", creation_events),
+        "operators": _names("operators", operators),
+    }
+    given = {name: value for name, value in traits.items() if value is not None}
 
     def register(judge: Rule) -> Rule:
-        ours = judge.__module__.startswith(f"{__package__}.")
-        (_built_in if ours else _users)[Kind(group, kind)] = Registered(judge, finite)
+        built_in = judge.__module__.startswith(f"{__package__}.")
+        rules = _built_in if built_in else _users
+        rules[Kind(group, kind)] = judge
+        declare(Kind(group, kind), given, built_in=built_in)
         return judge
 
     return register
 
 
-@functools.cache
-def _load() -> None:
-    rules = import_module(f"{__package__}.rules")
-    for family in pkgutil.iter_modules(rules.__path__):
-        import_module(f"{rules.__name__}.{family.name}")
-    for entry_point in metadata.entry_points(group=ENTRY_POINT):
-        try:
-            entry_point.load()
-        except Exception as error:
-            raise SetupError(f"the rules in {entry_point.value} cannot be loaded: {error!r}") from error
+def _names(trait: str, names: Sequence[str] | None) -> tuple[str, ...] | None:
+    if isinstance(names, str):
+        raise BadInput(f"{trait} takes a list of names, such as [{names!r}]")
+    return None if names is None else tuple(names)
+
+
+def _function(trait: str, function: object) -> object:
+    if function is not None and not callable(function):
+        raise BadInput(f"{trait} takes a function of the object, not {function!r}")
+    return function
 
 
 def rule_for(kind: Kind) -> Registered | None:
-    _load()
-    return _users.get(kind) or _built_in.get(kind)
+    load_rules()
+    judge = _users.get(kind) or _built_in.get(kind)
+    if judge is None:
+        return None
+    return Registered(judge, traits_of(kind).finite)
 
 
 def ruled_kinds() -> set[Kind]:
-    _load()
+    load_rules()
     return {*_built_in, *_users}

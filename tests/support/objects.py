@@ -100,3 +100,8 @@ class Clock:
         if self.wait.failure:
             return self.wait.failure.ending
         return "met" if self.wait.met_at <= START + self.now else None
+
+
+def verdict_of(target, *others, at=0):
+    """The verdict on `target`, `at` seconds after it and the others were first seen."""
+    return Clock(target, *others).at(at).tracker.verdict(Key.of(target))

@@ -18,7 +18,7 @@ def _not_observed(obj: Subject) -> Verdict | None:
     return obj.waiting("NotObserved", "its controller has not seen the latest spec yet")
 
 
-@rule("apps", "Deployment")
+@rule("apps", "Deployment", runs_pods=True)
 def deployment(obj: Subject) -> Verdict:
     sets = obj.children("ReplicaSet")
     if behind := _not_observed(obj):
@@ -55,12 +55,12 @@ def _pod_is_held(obj: Subject) -> bool:
     return any(is_current(pod) and pod.condition("PodScheduled").false for pod in pods)
 
 
-@rule("apps", "ReplicaSet")
+@rule("apps", "ReplicaSet", runs_pods=True)
 def replica_set(obj: Subject) -> Verdict:
     return count_pods(obj, obj.children("Pod"), obj.number("spec.replicas", default=1))
 
 
-@rule("apps", "StatefulSet")
+@rule("apps", "StatefulSet", runs_pods=True, recreates_children=True)
 def stateful_set(obj: Subject) -> Verdict:
     pods, wanted = obj.children("Pod"), obj.number("spec.replicas", default=1)
     counted = count_pods(obj, pods, wanted)
@@ -75,7 +75,7 @@ def stateful_set(obj: Subject) -> Verdict:
     return counted
 
 
-@rule("apps", "DaemonSet")
+@rule("apps", "DaemonSet", runs_pods=True)
 def daemon_set(obj: Subject) -> Verdict:
     wanted = obj.number("status.desiredNumberScheduled")
     counted = count_pods(obj, obj.children("Pod"), wanted)

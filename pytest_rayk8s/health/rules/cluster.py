@@ -28,7 +28,7 @@ def claim(obj: Subject) -> Verdict:
     return obj.waiting(phase, "the PersistentVolumeClaim is not bound yet")
 
 
-@rule("", "Node")
+@rule("", "Node", supporting=True)
 def node(obj: Subject) -> Verdict:
     # A node owns the mirrors of its static pods, which are not its health.
     obj.ignore(obj.children())
@@ -42,7 +42,7 @@ def node(obj: Subject) -> Verdict:
     return obj.after(obj.created, 60, joining) if ready.false else joining
 
 
-@rule(*CRD)
+@rule(*CRD, supporting=True)
 def definition(obj: Subject) -> Verdict:
     if (names := obj.condition("NamesAccepted")).false and names.reason != "NotAccepted":
         return obj.error(names.reason or "NamesNotAccepted", names.message)
@@ -50,7 +50,7 @@ def definition(obj: Subject) -> Verdict:
     return obj.ready("Established") if established.true else obj.waiting("Installing", established.message)
 
 
-@rule("apiregistration.k8s.io", "APIService")
+@rule("apiregistration.k8s.io", "APIService", supporting=True)
 def api_service(obj: Subject) -> Verdict:
     available = obj.condition("Available")
     if available.true:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ... import fields
+from ...fields import Object
 from ...model import Phase, Verdict
 from ..registry import rule
 from ..replicas import count_pods, is_current, refusal, suspension
 from ..subject import Subject
 
 
-@rule("batch", "Job", finite=True)
+@rule("batch", "Job", finite=True, runs_pods=True, retried_by_wrapper=True)
 def job(obj: Subject) -> Verdict:
     if obj.condition("Complete").true:
         return obj.succeeded("Complete")
@@ -57,7 +58,21 @@ def _phase(condition: str) -> Phase:
     return "failed" if condition == "Failed" else "failing"
 
 
-@rule("jobset.x-k8s.io", "JobSet", finite=True)
+def _replicated_jobs(job_set: Object) -> set[str]:
+    return {fields.text(each, "name") for each in fields.items(job_set, "spec.replicatedJobs")}
+
+
+@rule(
+    "jobset.x-k8s.io",
+    "JobSet",
+    finite=True,
+    runs_pods=True,
+    retried_by_wrapper=True,
+    role_labels=["jobset.sigs.k8s.io/replicatedjob-name"],
+    roles=_replicated_jobs,
+    state_field="terminalState",
+    operators=["jobset-controller-manager"],
+)
 def job_set(obj: Subject) -> Verdict:
     if obj.condition("Completed").true:
         return obj.succeeded("Completed")

@@ -19,7 +19,7 @@ _NEEDS_A_CHANGE = re.compile(
 _MISCONFIGURED = ("Inadmissible", "Misconfigured", "NoMatchingFlavor", "ExceedsMaxQuota", "Suspended")
 
 
-@rule(GROUP, "Workload", finite=True)
+@rule(GROUP, "Workload", finite=True, operators=["kueue-controller-manager"])
 def workload(obj: Subject) -> Verdict:
     if (finished := obj.condition("Finished")).true:
         if finished.reason in ("Succeeded", "JobFinished"):
@@ -58,14 +58,14 @@ def _pending(obj: Subject, condition: Condition) -> Verdict:
     return replace(obj.blocked(reason, message), phase="queued" if in_a_queue else "")
 
 
-@rule(GROUP, "LocalQueue")
+@rule(GROUP, "LocalQueue", supporting=True)
 def local_queue(obj: Subject) -> Verdict:
     if obj.condition("Active").false:
         obj.link(obj.find(GROUP, "ClusterQueue", obj.text("spec.clusterQueue"), ""))
     return cluster_queue(obj)
 
 
-@rule(GROUP, "ClusterQueue")
+@rule(GROUP, "ClusterQueue", supporting=True)
 def cluster_queue(obj: Subject) -> Verdict:
     active = obj.condition("Active")
     if 0 < active.generation < obj.number("metadata.generation"):

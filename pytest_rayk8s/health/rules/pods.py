@@ -24,7 +24,7 @@ _SETUP_FAILURES = ("FailedMount", "FailedAttachVolume", "FailedMapVolume", "Fail
 _PROGRESS = ("Pulling", "Pulled", "Created", "Started", "SuccessfulAttachVolume")
 
 
-@rule("", "Pod")
+@rule("", "Pod", essential=True, runs_pods=True, retried_by_wrapper=True)
 def pod(obj: Subject) -> Verdict:
     phase = obj.text("status.phase")
     finite = obj.text("spec.restartPolicy") in ("Never", "OnFailure")

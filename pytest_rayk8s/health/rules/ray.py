@@ -13,6 +13,18 @@ from ..replicas import count_pods, is_current, refused, suspension
 from ..subject import Subject
 from ..world import ray_group, templates
 
+OPERATORS = ("kuberay-operator",)
+_NODE_TYPE = "ray.io/node-type"
+_GROUP = "ray.io/group"
+
+
+def cluster_roles(spec: Object) -> set[str]:
+    """The node types and groups in a cluster's spec."""
+    if not spec:
+        return set()
+    groups = {fields.text(group, "groupName") for group in fields.items(spec, "workerGroupSpecs")}
+    return {"head", "worker", "headgroup", *groups}
+
 
 def invalid_spec(obj: Subject) -> Verdict | None:
     """KubeRay reports an invalid object in an event, and then leaves it alone."""
@@ -37,7 +49,18 @@ def wanted_workers(group: Object) -> int:
     return max(0, replicas * fields.number(group, "numOfHosts", default=1))
 
 
-@rule("ray.io", "RayCluster")
+@rule(
+    "ray.io",
+    "RayCluster",
+    essential=True,
+    runs_pods=True,
+    keeps_old_pods=True,
+    role_labels=[_NODE_TYPE, _GROUP],
+    roles=lambda cluster: cluster_roles(fields.mapping(cluster, "spec")),
+    lead_role="head",
+    group_label=_GROUP,
+    operators=OPERATORS,
+)
 def ray_cluster(obj: Subject) -> Verdict:
     if invalid := invalid_spec(obj):
         return invalid

@@ -4,18 +4,28 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ... import fields
 from ...model import RAY_CLUSTER, Verdict
 from ..digest import plain, summarize
 from ..registry import rule
 from ..replicas import refusal, refused, suspension
 from ..subject import Subject
-from .ray import invalid_spec
+from .ray import OPERATORS, cluster_roles, invalid_spec
 
 # KubeRay 1.0 has no failed state, and tries these again.
 _OLD_SETBACKS = ("FailedToGetOrCreateRayCluster", "FailedJobDeploy")
 
 
-@rule("ray.io", "RayJob", finite=True)
+@rule(
+    "ray.io",
+    "RayJob",
+    finite=True,
+    runs_pods=True,
+    roles=lambda job: cluster_roles(fields.mapping(job, "spec.rayClusterSpec")),
+    state_field="jobDeploymentStatus",
+    creation_events=["CreatedRayCluster", "CreatedRayJobSubmitter"],
+    operators=OPERATORS,
+)
 def ray_job(obj: Subject) -> Verdict:
     stage, outcome = obj.text("status.jobDeploymentStatus"), obj.text("status.jobStatus")
     # Only KubeRay 1.0 gives an end time to a job that it still calls Running.

@@ -13,13 +13,21 @@ from ..registry import rule
 from ..replicas import is_current, is_up, refusal, suspension
 from ..subject import Subject
 from ..world import ray_group
-from .ray import invalid_spec, wanted_workers
+from .ray import OPERATORS, cluster_roles, invalid_spec, wanted_workers
 
 # An edit that changes nothing in the status leaves observedGeneration behind for good.
 _CATCH_UP = 15.0
 
 
-@rule("ray.io", "RayService")
+@rule(
+    "ray.io",
+    "RayService",
+    runs_pods=True,
+    roles=lambda service: cluster_roles(fields.mapping(service, "spec.rayClusterConfig")),
+    state_field="serviceStatus",
+    creation_events=["CreatedRayCluster"],
+    operators=OPERATORS,
+)
 def ray_service(obj: Subject) -> Verdict:
     ready = obj.condition("Ready")
     edited = obj.memory().changed_at or obj.first_seen

@@ -3,13 +3,30 @@
 from __future__ import annotations
 
 from ... import fields
+from ...fields import Object
 from ...model import Verdict
 from ..registry import rule
 from ..replicas import count_pods, refusal, suspension
 from ..subject import Subject
 
+_REPLICA_TYPE = "training.kubeflow.org/replica-type"
 
-@rule("kubeflow.org", "PyTorchJob", finite=True)
+
+def _replica_types(job: Object) -> set[str]:
+    return {str(role).lower() for role in fields.mapping(job, "spec.pytorchReplicaSpecs")}
+
+
+@rule(
+    "kubeflow.org",
+    "PyTorchJob",
+    finite=True,
+    runs_pods=True,
+    retried_by_wrapper=True,
+    role_labels=[_REPLICA_TYPE],
+    roles=_replica_types,
+    group_label=_REPLICA_TYPE,
+    operators=["training-operator"],
+)
 def pytorch_job(obj: Subject) -> Verdict:
     if (failure := obj.condition("Failed")).true:
         return obj.failed(failure.reason or "Failed", failure.message)
@@ -28,9 +45,7 @@ def pytorch_job(obj: Subject) -> Verdict:
         return refusal(obj) or obj.no_status()
     verdicts = []
     for role, spec in roles.items():
-        members = [
-            pod for pod in pods if pod.label("training.kubeflow.org/replica-type") == str(role).lower()
-        ]
+        members = [pod for pod in pods if pod.label(_REPLICA_TYPE) == str(role).lower()]
         done = [pod for pod in members if pod.word == "Succeeded"]
         wanted = fields.number(spec, "replicas", default=1) - len(done)
         verdicts.append(count_pods(obj, members, max(wanted, 0), f"{role} pods"))
@@ -41,7 +56,13 @@ def pytorch_job(obj: Subject) -> Verdict:
     return obj.ready("PyTorchJobRunning")
 
 
-@rule("trainer.kubeflow.org", "TrainJob", finite=True)
+@rule(
+    "trainer.kubeflow.org",
+    "TrainJob",
+    finite=True,
+    runs_pods=True,
+    operators=["kubeflow-trainer-controller-manager"],
+)
 def train_job(obj: Subject) -> Verdict:
     if (failure := obj.condition("Failed")).true:
         return obj.failed(failure.reason or "Failed", f"{failure.reason}: {failure.message}")

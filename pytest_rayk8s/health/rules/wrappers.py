@@ -12,15 +12,27 @@ from ..registry import rule, rule_for
 from ..replicas import refused, suspension
 from ..scheduling import fits
 from ..subject import Subject
+from ..traits import roles_of
 
 _SETTING = "workload.codeflare.dev.appwrapper/"
 _FINITE = ("Job", "RayJob", "PyTorchJob", "JobSet", "TrainJob", "Pod")
 # The controller notices the failure of these kinds only, and so spends a retry on no other.
 _RETRIED = ("Job", "PyTorchJob", "Pod", "JobSet")
+_OPERATORS = ("appwrapper-controller-manager", "codeflare-operator-manager", "mcad-controller")
 
 
-@rule("mcad.ibm.com", "AppWrapper")
-@rule("workload.codeflare.dev", "AppWrapper")
+def _wrapped_roles(wrapper: Object) -> set[str]:
+    return {role for template in wrapped_templates(wrapper) for role in roles_of(template)}
+
+
+@rule("mcad.ibm.com", "AppWrapper", recreates_children=True, roles=_wrapped_roles, operators=_OPERATORS)
+@rule(
+    "workload.codeflare.dev",
+    "AppWrapper",
+    recreates_children=True,
+    roles=_wrapped_roles,
+    operators=_OPERATORS,
+)
 def app_wrapper(obj: Subject) -> Verdict:
     old = obj.text("apiVersion").endswith("v1beta1")
     templates = wrapped_templates(obj.object)

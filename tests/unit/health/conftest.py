@@ -1,0 +1,13 @@
+import pytest
+
+from pytest_rayk8s.health import registry, traits
+
+
+@pytest.fixture
+def rule(monkeypatch):
+    """The `rule` decorator, with whatever it registers forgotten after the test."""
+    traits.load_rules()
+    monkeypatch.setattr(registry, "_users", dict(registry._users))
+    monkeypatch.setattr(traits, "_users", dict(traits._users))
+    monkeypatch.setattr(traits, "_traits", dict(traits._traits))
+    return registry.rule
