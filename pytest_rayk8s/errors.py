@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from .masking import inert
 from .model import Verdict
 
 
 class Rayk8sError(Exception):
     """The base of every exception of this package."""
+
+    def __str__(self) -> str:
+        # A message may quote the cluster, and ends up in CI logs.
+        return inert(super().__str__())
 
 
 class SetupError(Rayk8sError):

@@ -6,7 +6,7 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-from .masking import Redactor
+from .masking import Redactor, inert
 
 logger = logging.getLogger("pytest_rayk8s")
 
@@ -17,4 +17,4 @@ def logged(attempt: str, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except errors as error:
-        logger.info("could not %s: %s", attempt, Redactor().text(str(error)))
+        logger.info("%s", inert(Redactor().text(f"could not {attempt}: {error}")))

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import http.client
 import json
-import logging
 import select
 import socket
 import threading
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,13 +16,18 @@ from urllib.parse import urlsplit
 import websocket
 
 from .. import fields
-from ..errors import Rejected, Unreachable
+from ..errors import Rayk8sError, Rejected, Unreachable
+from ..masking import Redactor
 from ..model import Key
+from ..suppressing import logged, logger
+from . import bounded, deadline
 from .client import Client
-from .transport import Query, refusal_from
+from .connection import Connection
+from .transport import Query, proxy_headers, refusal_from
 
-logger = logging.getLogger("pytest_rayk8s")
-_BROKEN = (OSError, ValueError, websocket.WebSocketException)
+_BROKEN = (OSError, ValueError, http.client.HTTPException, websocket.WebSocketException)
+_STDOUT, _STDERR, _STATUS = 1, 2, 3
+_FORWARD_TIMEOUT = 30.0
 
 
 @dataclass(frozen=True)
@@ -35,62 +39,102 @@ class ExecResult:
     stderr: str
 
 
-def _open(client: Client, pod: Key, action: str, query: Query, timeout: float) -> websocket.WebSocket:
-    transport, connection = client.transport, client.transport.connection
-    address = urlsplit(connection.server)
-    options: dict[str, Any] = {"header": transport.headers(timeout), "subprotocols": ["v4.channel.k8s.io"]}
-    url = "ws" + transport.url(client.path(pod, action), query).removeprefix("http")
+@contextlib.contextmanager
+def _cut_at_deadline(sock: socket.socket) -> Iterator[None]:
+    """The library reads until a frame is whole, however slowly its bytes come."""
+
+    def cut() -> None:
+        # An error only says that it is closed already.
+        with contextlib.suppress(OSError):
+            socket.socket.shutdown(sock, socket.SHUT_RDWR)
+
+    timer = threading.Timer(deadline.left(threading.TIMEOUT_MAX), cut)
+    timer.daemon = True
+    timer.start()
     try:
-        if connection.proxy:
-            proxy = urlsplit(connection.proxy)
-            login = (proxy.username, proxy.password) if proxy.username else None
-            options |= {
-                "http_proxy_host": proxy.hostname,
-                "http_proxy_port": proxy.port,
-                "http_proxy_auth": login,
-            }
-            options["sslopt"] = {"context": connection.tls, "server_hostname": connection.server_name}
-        else:
-            # Given no socket, the library would follow the proxy variables, even to loopback.
-            port = address.port or (443 if address.scheme == "https" else 80)
-            sock = socket.create_connection((address.hostname, port), timeout)
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            if address.scheme == "https":
-                sock = connection.tls.wrap_socket(
-                    sock, server_hostname=connection.server_name or address.hostname
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+def _connect(connection: Connection) -> socket.socket:
+    """Given no socket, the library would follow the proxy variables, even to loopback."""
+    if not deadline.left():
+        raise TimeoutError("timed out")
+    server = urlsplit(connection.server)
+    host = server.hostname or ""
+    port = server.port or (443 if server.scheme == "https" else 80)
+    if connection.proxy:
+        proxy = urlsplit(connection.proxy)
+        route = bounded.Bounded(proxy.hostname or "", proxy.port or 80, deadline.left())
+        route.set_tunnel(host, port, proxy_headers(connection.proxy))
+    else:
+        route = bounded.Bounded(host, port, deadline.left())
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(route.close)
+        route.connect()
+        sock: socket.socket = route.sock
+        if server.scheme == "https":
+            bounded.shorten_timeout(sock)
+            sock = connection.tls.wrap_socket(sock, server_hostname=connection.server_name or host)
+        on_failure.pop_all()
+    return sock
+
+
+def _open(client: Client, pod: Key, action: str, query: Query, timeout: float) -> websocket.WebSocket:
+    transport = client.transport
+    with deadline.within(timeout):
+        url = "ws" + transport.url(client.path(pod, action), query).removeprefix("http")
+        headers = transport.headers(timeout)
+        try:
+            sock = _connect(transport.connection)
+            with _cut_at_deadline(sock):
+                return websocket.create_connection(
+                    url,
+                    timeout,
+                    socket=sock,
+                    header=headers,
+                    subprotocols=["v4.channel.k8s.io"],
+                    suppress_origin=True,
+                    redirect_limit=0,
                 )
-            options["socket"] = sock
-        return websocket.create_connection(url, timeout, suppress_origin=True, **options)
-    except websocket.WebSocketBadStatusException as error:
-        raise refusal_from(error.status_code, getattr(error, "resp_body", None) or b"") from None
-    except _BROKEN as error:
-        raise Unreachable(f"cannot reach {pod} for {action}: {error}") from None
+        except websocket.WebSocketBadStatusException as error:
+            raise refusal_from(error.status_code, getattr(error, "resp_body", None) or b"") from None
+        except _BROKEN as error:
+            cause = error if deadline.left() else "timed out"
+            raise Unreachable(f"cannot reach {pod} for {action}: {cause}") from None
 
 
 def execute(client: Client, pod: Key, container: str, command: Sequence[str], timeout: float) -> ExecResult:
-    deadline = time.monotonic() + timeout
     query = {"command": list(command), "container": container, "stdout": "true", "stderr": "true"}
-    channel = _open(client, pod, "exec", query, timeout)
-    output = {1: bytearray(), 2: bytearray(), 3: bytearray()}
-    try:
-        while time.monotonic() < deadline:
-            channel.settimeout(max(0.01, deadline - time.monotonic()))
+    with deadline.within(timeout):
+        output = _read_output(_open(client, pod, "exec", query, timeout))
+        timed_out = not deadline.left()
+    if output[_STATUS]:
+        return ExecResult(
+            exit_code=_exit_code(json.loads(output[_STATUS])),
+            stdout=output[_STDOUT].decode(errors="replace"),
+            stderr=output[_STDERR].decode(errors="replace"),
+        )
+    if timed_out:
+        raise TimeoutError(f"{command[0]} in {pod} did not end within {timeout:g}s")
+    raise Unreachable(f"the connection to {pod} broke before {command[0]} ended")
+
+
+def _read_output(channel: websocket.WebSocket) -> dict[int, bytearray]:
+    """What each channel said. Whether the connection ended too early shows in the status channel."""
+    output = {_STDOUT: bytearray(), _STDERR: bytearray(), _STATUS: bytearray()}
+    sock: Any = channel.sock
+    channel.settimeout(None)
+    with contextlib.closing(sock), _cut_at_deadline(sock), logged("read all of a command's output", *_BROKEN):
+        while deadline.left():
             opcode, data = channel.recv_data()
             if opcode == websocket.ABNF.OPCODE_CLOSE:
                 break
-            output.get(data[0] if data else 0, bytearray()).extend(data[1:])
-    except _BROKEN:
-        # Whether that was too early shows in the status channel.
-        pass
-    finally:
-        channel.shutdown()  # type: ignore[no-untyped-call, unused-ignore]
-    if not output[3]:
-        if time.monotonic() >= deadline:
-            raise TimeoutError(f"{command[0]} in {pod} did not end within {timeout:g}s")
-        raise Unreachable(f"the connection to {pod} broke before {command[0]} ended")
-    return ExecResult(
-        _exit_code(json.loads(output[3])), *(output[n].decode(errors="replace") for n in (1, 2))
-    )
+            if data and data[0] in output:
+                output[data[0]].extend(data[1:])
+    return output
 
 
 def _exit_code(status: object) -> int:
@@ -138,14 +182,14 @@ class Forward:
 
     def close(self) -> None:
         self._bell.close()
-        deadline = time.monotonic() + 2
-        for thread in list(self._threads):
-            thread.join(max(0.0, deadline - time.monotonic()))
+        with deadline.afresh(2):
+            for thread in list(self._threads):
+                thread.join(deadline.left())
         self._listener.close()
         self._closing.close()
 
     def _accept(self) -> None:
-        with contextlib.suppress(*_BROKEN):
+        with logged(f"accept a connection to {self._pod}", *_BROKEN):
             while self._closing not in select.select([self._listener, self._closing], [], [])[0]:
                 local, _ = self._listener.accept()
                 thread = threading.Thread(
@@ -157,13 +201,15 @@ class Forward:
     def _carry(self, local: socket.socket) -> None:
         with local:
             try:
-                channel = _open(self._client, self._pod, "portforward", {"ports": self._remote_port}, 30)
-            except (Rejected, Unreachable) as error:
-                logger.warning("cannot forward to %s: %s", self._pod, error)
+                channel = _open(
+                    self._client, self._pod, "portforward", {"ports": self._remote_port}, _FORWARD_TIMEOUT
+                )
+            except Rayk8sError as error:
+                logger.warning("cannot forward to %s: %s", self._pod, Redactor().text(str(error)))
                 return
-            local.settimeout(30)
+            local.settimeout(_FORWARD_TIMEOUT)
             local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            with contextlib.suppress(*_BROKEN):
+            with logged(f"go on forwarding to {self._pod}", *_BROKEN):
                 self._pump(local, channel)
             channel.shutdown()  # type: ignore[no-untyped-call, unused-ignore]
 
@@ -177,7 +223,8 @@ class Forward:
             if self._closing in readable:
                 return
             if local in readable:
-                if not (data := local.recv(65536)):
+                data = local.recv(65536)
+                if not data:
                     return
                 channel.send_binary(b"\0" + data)
             if remote in readable:
@@ -191,5 +238,4 @@ class Forward:
                 if data[0] == 0:
                     local.sendall(payload)
                 elif payload:
-                    logger.debug("forwarding to %s failed: %s", self._pod, payload.decode(errors="replace"))
-                    return
+                    raise ConnectionError(payload.decode(errors="replace"))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import fields
 from ..errors import BadInput, Rejected
 from ..fields import Object
 from ..model import POD, Key, Kind, kind_of, names_kind
+from . import deadline
 from .connection import Connection
 from .discovery import Api, discover
 from .transport import DEFAULT_TIMEOUT, Transport
@@ -22,18 +23,24 @@ class NotServed(Rejected):
     """The server has no such kind, or not in that version."""
 
 
+class Applied(NamedTuple):
+    object: Object
+    #: True only if the server said that this very request created the object.
+    created: bool
+
+
 class Client:
-    def __init__(self, connection: Connection, impersonate: str = "") -> None:
+    def __init__(
+        self, connection: Connection, impersonate: str = "", apis: dict[Kind, Api] | None = None
+    ) -> None:
         self.transport = Transport(connection, impersonate)
-        self._apis: dict[Kind, Api] = {}
+        self._apis = apis or {}
 
     def close(self) -> None:
         self.transport.close()
 
     def acting_as(self, user: str) -> Client:
-        client = Client(self.transport.connection, user)
-        client._apis = self._apis
-        return client
+        return Client(self.transport.connection, user, self._apis)
 
     def call(self, method: str, path: str, **options: Any) -> Object:
         answer: Object = json.loads(self.transport.request(method, path, **options))
@@ -78,7 +85,8 @@ class Client:
         return self.api(key.kind, version).path(key.namespace, key.name, subresource)
 
     def get(self, key: Key, version: str = "", timeout: float = DEFAULT_TIMEOUT) -> Object:
-        return self.call("GET", self.path(key, version=version), timeout=timeout)
+        with deadline.within(timeout):
+            return self.call("GET", self.path(key, version=version), timeout=timeout)
 
     def find(self, key: Key, version: str = "", timeout: float = DEFAULT_TIMEOUT) -> Object | None:
         try:
@@ -105,11 +113,16 @@ class Client:
         query["fieldValidation"] = "Strict" if strict else None
         return self.call("POST", path, body=obj, query=query, **options)
 
-    def apply(self, obj: Object, *, force: bool = False, dry_run: bool = False, **options: Any) -> Object:
+    def apply(self, obj: Object, **options: Any) -> Object:
+        return self.apply_object(obj, **options).object
+
+    def apply_object(
+        self, obj: Object, *, force: bool = False, dry_run: bool = False, **options: Any
+    ) -> Applied:
         """Server-side apply. Unknown fields are refused rather than dropped."""
         key = Key.of(obj)
         query = {"fieldManager": FIELD_MANAGER, "force": str(force).lower(), "fieldValidation": "Strict"}
-        return self.call(
+        response = self.transport.exchange(
             "PATCH",
             self.api_of(obj).path(key.namespace, key.name),
             body=obj,
@@ -117,6 +130,7 @@ class Client:
             headers={"Content-Type": "application/apply-patch+yaml"},
             **options,
         )
+        return Applied(json.loads(response.data), created=response.status == 201)
 
     def patch(self, key: Key, patch: Any, subresource: str = "", version: str = "", **options: Any) -> Object:
         """A dict is a merge patch, and a list a JSON patch."""
@@ -129,15 +143,24 @@ class Client:
             **options,
         )
 
-    def delete(self, key: Key, *, uid: str = "", grace: int | None = None, **options: Any) -> None:
-        """Begin a deletion. An object that is gone, or has been replaced since `uid`, is no error."""
-        body = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
+    def delete(
+        self, key: Key, *, uid: str = "", version: str = "", grace: int | None = None, **options: Any
+    ) -> bool:
+        """Begin a deletion. The answer is False if the object is gone, or has been replaced since `uid`.
+
+        With `version`, a resourceVersion, any conflict is raised: the caller must look at the object again.
+        """
+        body: Object = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
+        if uid or version:
+            body["preconditions"] = {"uid": uid or None, "resourceVersion": version or None}
         try:
-            preconditions = {"preconditions": {"uid": uid}} if uid else {}
-            self.transport.request("DELETE", self.path(key), body=body | preconditions, **options)
+            self.transport.request("DELETE", self.path(key), body=body, **options)
         except Rejected as refusal:
-            if refusal.status != 404 and not (uid and refusal.status == 409):
-                raise
+            replaced = refusal.status == 409 and uid and not version
+            if refusal.status == 404 or replaced:
+                return False
+            raise
+        return True
 
     def logs(
         self,

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from ..errors import SetupError
+from ..errors import SetupError, Unreachable
+from . import deadline
 
 _CREDENTIAL_TIMEOUT = 60.0
 T = TypeVar("T")
@@ -129,6 +130,9 @@ def is_loopback(host: str) -> bool:
 
 def _within(timeout: float, action: Callable[[], T]) -> T:
     """The library runs a kubeconfig's credential program with no time-out."""
+    timeout = deadline.left(timeout)
+    if not timeout:
+        raise Unreachable("no time was left to read the kubeconfig's credentials")
     result: Future[T] = Future()
 
     def run() -> None:
@@ -141,4 +145,4 @@ def _within(timeout: float, action: Callable[[], T]) -> T:
     try:
         return result.result(timeout)
     except FutureTimeout:
-        raise SetupError(f"the kubeconfig's credential program gave no answer in {timeout:.0f}s") from None
+        raise Unreachable(f"the kubeconfig's credential program gave no answer in {timeout:.1f}s") from None

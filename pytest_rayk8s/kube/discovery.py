@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +11,8 @@ from .. import fields
 from ..errors import Rejected
 from ..fields import Object
 from ..model import Kind
+from ..suppressing import logged
+from . import deadline
 from .transport import Transport
 
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json"
@@ -26,6 +27,8 @@ class Api:
     namespaced: bool
     watchable: bool = True
     short_names: tuple[str, ...] = ()
+    #: Whether status is a subresource, so that a write to the object itself drops it.
+    has_status: bool = False
 
     @property
     def api_version(self) -> str:
@@ -43,40 +46,58 @@ class Api:
 
 def discover(transport: Transport, timeout: float) -> dict[Kind, Api]:
     apis: dict[Kind, Api] = {}
-    for root in ("/api", "/apis"):
-        listing = json.loads(transport.request("GET", root, headers={"Accept": _AGGREGATED}, timeout=timeout))
-        found = _aggregated(listing) if "items" in listing else _one_by_one(transport, listing, timeout)
-        for api in found:
+    with deadline.within(timeout):
+        for api in [*_under(transport, "/api"), *_under(transport, "/apis")]:
             known = apis.get(api.kind)
             apis[api.kind] = replace(known, versions=known.versions + api.versions) if known else api
     return apis
+
+
+def _under(transport: Transport, root: str) -> Iterator[Api]:
+    answer = transport.request("GET", root, headers={"Accept": _AGGREGATED}, timeout=deadline.left())
+    listing = json.loads(answer)
+    return _aggregated(listing) if "items" in listing else _one_by_one(transport, listing)
 
 
 def _aggregated(listing: Object) -> Iterator[Api]:
     for group in fields.items(listing, "items"):
         for version in fields.items(group, "versions"):
             for resource in fields.items(version, "resources"):
-                kind = Kind(fields.text(group, "metadata.name"), fields.text(resource, "responseKind.kind"))
-                namespaced = resource.get("scope") == "Namespaced"
-                yield _api(kind, version["version"], resource["resource"], namespaced, resource)
+                subresources = [each.get("subresource") for each in fields.items(resource, "subresources")]
+                yield Api(
+                    Kind(fields.text(group, "metadata.name"), fields.text(resource, "responseKind.kind")),
+                    versions=(version["version"],),
+                    plural=resource["resource"],
+                    namespaced=resource.get("scope") == "Namespaced",
+                    watchable="watch" in (resource.get("verbs") or ()),
+                    short_names=tuple(resource.get("shortNames") or ()),
+                    has_status="status" in subresources,
+                )
 
 
-def _one_by_one(transport: Transport, listing: Object, timeout: float) -> Iterator[Api]:
+def _one_by_one(transport: Transport, listing: Object) -> Iterator[Api]:
     """For servers before 1.30."""
-    served = [("", "v1")] if "groups" not in listing else []
-    served += [(each["name"], v["version"]) for each in listing.get("groups", ()) for v in each["versions"]]
-    for group, version in served:
-        # An aggregated API that is down must not hide the others.
-        with contextlib.suppress(Rejected):
-            path = f"/apis/{group}/{version}" if group else "/api/v1"
-            for resource in json.loads(transport.request("GET", path, timeout=timeout, retry=False))[
-                "resources"
-            ]:
-                if "/" not in resource["name"]:
-                    kind = Kind(group, resource["kind"])
-                    yield _api(kind, version, resource["name"], resource["namespaced"], resource)
+    if "groups" not in listing:
+        yield from _in_version(transport, "", "v1")
+    for group in fields.items(listing, "groups"):
+        for version in fields.items(group, "versions"):
+            # An aggregated API that is down must not hide the others.
+            with logged(f"discover {group['name']}/{version['version']}", Rejected):
+                yield from _in_version(transport, group["name"], version["version"])
 
 
-def _api(kind: Kind, version: str, plural: str, namespaced: bool, resource: Object) -> Api:
-    watchable = "watch" in (resource.get("verbs") or ())
-    return Api(kind, (version,), plural, namespaced, watchable, tuple(resource.get("shortNames") or ()))
+def _in_version(transport: Transport, group: str, version: str) -> Iterator[Api]:
+    path = f"/apis/{group}/{version}" if group else f"/api/{version}"
+    answer = transport.request("GET", path, timeout=deadline.left(), retry=not group)
+    resources = {each["name"]: each for each in fields.items(json.loads(answer), "resources")}
+    for plural, resource in resources.items():
+        if "/" not in plural:
+            yield Api(
+                Kind(group, resource["kind"]),
+                versions=(version,),
+                plural=plural,
+                namespaced=resource["namespaced"],
+                watchable="watch" in (resource.get("verbs") or ()),
+                short_names=tuple(resource.get("shortNames") or ()),
+                has_status=f"{plural}/status" in resources,
+            )

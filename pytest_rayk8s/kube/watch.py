@@ -47,8 +47,9 @@ class Watch:
         return self
 
     def cut(self) -> None:
-        """Drop a connection that seems to have gone deaf."""
-        if stream := self._stream:
+        """Drop a connection that seems to have gone deaf. The watch resumes where it was."""
+        stream = self._stream
+        if stream:
             stream.close()
 
     def stop(self) -> None:
@@ -73,8 +74,8 @@ class Watch:
         self._stopped.wait(seconds)
 
     def _report(self, error: BaseException) -> bool:
-        # After a break nothing is assumed about what was missed: the next attempt lists again.
-        self._version = ""
+        if not _can_resume_after(error):
+            self._version = ""
         if isinstance(error, Exception) and not self._stopped.is_set():
             self._listener.broken(self, error)
         return True
@@ -83,10 +84,11 @@ class Watch:
         if self._stopped.is_set():
             return
         if not self._version:
-            objects, self._version = self._client.list_all(
+            objects, version = self._client.list_all(
                 self.api, self.namespace, metadata_only=self._metadata_only, retry=False
             )
-            self._listener.listed(self, objects, self._version)
+            self._listener.listed(self, objects, version)
+            self._version = version
         query = {"watch": "true", "resourceVersion": self._version, "allowWatchBookmarks": "true"}
         headers = {"Accept": METADATA_ONLY.format("")} if self._metadata_only else {}
         self._stream = stream = self._client.transport.stream(
@@ -107,14 +109,26 @@ class Watch:
         try:
             event = json.loads(line)
         except ValueError:
+            # Resuming would bring the same line again.
+            self._version = ""
             raise Unreachable("the API server sent half a watch event") from None
         obj = fields.mapping(event, "object")
         if event.get("type") == "ERROR":
+            self._version = ""
             raise _error_in(obj)
-        self._version = fields.text(obj, "metadata.resourceVersion") or self._version
+        version = fields.text(obj, "metadata.resourceVersion")
         if event.get("type") != "BOOKMARK" and not self._stopped.is_set():
             obj.update(apiVersion=self.api.api_version, kind=self.api.kind.name)
             self._listener.changed(self, event["type"], obj)
+        self._version = version or self._version
+
+
+def _can_resume_after(error: BaseException) -> bool:
+    if isinstance(error, Rejected):
+        # A server whose storage was restored may never reach our version again.
+        return error.status != 410 and "Too large resource version" not in str(error)
+    # Anything else came from the listener, which may have taken in half a change.
+    return isinstance(error, Rayk8sError)
 
 
 def _error_in(status: Object) -> Rayk8sError:

@@ -13,14 +13,17 @@ import urllib3
 
 from ..errors import Rejected, Unreachable
 from ..fields import Object
+from ..kube import bounded, deadline
 from .package import pack
+
+_RETRY_SECONDS = 30
 
 
 class JobApi:
     def __init__(self, url: str, token: str = "") -> None:
         self._url = url
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._pool = urllib3.PoolManager(retries=False)
+        self._pool = bounded.bound(urllib3.PoolManager(retries=False))
 
     def close(self) -> None:
         self._pool.connection_from_url(self._url).close()
@@ -59,19 +62,25 @@ class JobApi:
         return f"gcs://{name}"
 
     def _patiently(self, method: str, path: str, body: bytes | None = None) -> bytes:
+        pause = tenacity.wait_exponential(multiplier=0.1, max=2)
+        patience = tenacity.stop_after_delay(_RETRY_SECONDS)
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_passing),
-            stop=tenacity.stop_after_delay(30),
-            wait=tenacity.wait_exponential(multiplier=0.1, max=2),
+            retry=tenacity.retry_if_exception(_is_transient),
+            stop=lambda state: patience(state) or deadline.left() <= pause(state),
+            wait=pause,
             reraise=True,
         )
         return retrying(self._request, method, path, body)
 
     def _request(self, method: str, path: str, body: bytes | None = None, timeout: float = 60) -> bytes:
+        left = deadline.left(timeout)
+        if not left:
+            raise Unreachable("no time was left to ask Ray's dashboard")
         try:
-            response = self._pool.urlopen(
-                method, self._url + path, body=body, headers=self._headers, timeout=timeout, redirect=False
-            )
+            with deadline.within(left):
+                response = self._pool.urlopen(
+                    method, self._url + path, body=body, headers=self._headers, timeout=left, redirect=False
+                )
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise Unreachable(f"Ray's dashboard did not answer: {error}") from None
         if response.status >= 300:
@@ -80,7 +89,7 @@ class JobApi:
         return response.data
 
 
-def _is_passing(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     if isinstance(error, Rejected):
         return error.status >= 500 and "already exists" not in str(error)
     return isinstance(error, Unreachable)

@@ -10,9 +10,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from . import fields
-from .fields import Object
-from .model import Verdict
+from .. import fields
+from ..fields import Object
+from ..model import Verdict
+from .messages import rewrite_messages
 
 MASK = "[redacted]"
 _WORDS = r"passw(?:or)?d|passphrase|secret|token|credential|api[_-]?key|access[_-]?key|private[_-]?key"
@@ -67,6 +68,10 @@ class Redactor:
         for shape in _SHAPES:
             text = shape.sub(rf"\1{MASK}", text)
         return _ASSIGNMENT.sub(_mask_assignment, text) if _SECRET_NAME.search(text) else text
+
+    def messages(self, obj: Object) -> Object:
+        """The object with its free text masked. It is the very same object if there was nothing to mask."""
+        return rewrite_messages(obj, self.text)
 
     def verdict(self, verdict: Verdict) -> Verdict:
         others = tuple(map(self.verdict, verdict.others))

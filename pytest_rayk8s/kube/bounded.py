@@ -1,0 +1,81 @@
+"""Connections that keep to the present deadline.
+
+A socket's time-out starts anew with every byte, so a peer that trickles could hold a request for ever.
+"""
+
+from __future__ import annotations
+
+import http.client
+import io
+import math
+import socket
+from typing import Any
+
+import urllib3
+
+from . import deadline
+
+_PIECE = 64 * 1024
+
+
+def shorten_timeout(sock: socket.socket) -> None:
+    left = deadline.left(sock.gettimeout() or math.inf)
+    if not left:
+        raise TimeoutError("timed out")
+    if left < math.inf:
+        sock.settimeout(left)
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, sock: socket.socket, raw: Any) -> None:
+        self._socket = sock
+        self._raw = raw
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        shorten_timeout(self._socket)
+        return int(self._raw.readinto(buffer))
+
+    def close(self) -> None:
+        self._raw.close()
+        super().close()
+
+
+class Bounded(http.client.HTTPConnection):
+    #: The socket of the last response. Unlike `sock`, it outlasts a `Connection: close`.
+    reading: socket.socket
+
+    def response_class(self, sock: socket.socket, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        self.reading = sock
+        response = http.client.HTTPResponse(sock, *args, **kwargs)
+        response.fp = io.BufferedReader(_Reader(sock, response.fp.detach()))
+        return response
+
+    def send(self, data: Any) -> None:
+        for start in range(0, len(data), _PIECE):
+            if self.sock:
+                shorten_timeout(self.sock)
+            super().send(data[start : start + _PIECE])
+
+
+class HTTPConnection(Bounded, urllib3.connection.HTTPConnection):  # type: ignore[misc, unused-ignore]
+    pass
+
+
+class HTTPSConnection(Bounded, urllib3.connection.HTTPSConnection):  # type: ignore[misc, unused-ignore]
+    pass
+
+
+class HTTPPool(urllib3.HTTPConnectionPool):
+    ConnectionCls = HTTPConnection
+
+
+class HTTPSPool(urllib3.HTTPSConnectionPool):
+    ConnectionCls = HTTPSConnection
+
+
+def bound(pools: urllib3.PoolManager) -> urllib3.PoolManager:
+    pools.pool_classes_by_scheme = {"http": HTTPPool, "https": HTTPSPool}
+    return pools

@@ -1,0 +1,7 @@
+"""Making text from a cluster safe to show: without its secrets, and unable to command a CI runner."""
+
+from .commands import inert
+from .messages import has_messages
+from .redactor import MASK, Redactor, looks_secret
+
+__all__ = ["MASK", "Redactor", "has_messages", "inert", "looks_secret"]

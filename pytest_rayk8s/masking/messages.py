@@ -1,0 +1,53 @@
+"""The free text in an object, which may quote anything, as against the fields that rules decide by."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..fields import Object
+
+_FREE_TEXT = frozenset({"message", "note", "error", "lastError", "errorMessage"})
+
+
+def has_messages(obj: Object) -> bool:
+    """Whether there is any text for `Redactor.messages` to look at."""
+    return any(_holds_text(obj.get(key), key) for key in _places(obj))
+
+
+def rewrite_messages(obj: Object, rewrite: Callable[[str], str]) -> Object:
+    """The same object if nothing changes, or else a copy that shares what did not change."""
+    for key in _places(obj):
+        if _holds_text(obj.get(key), key):
+            rewritten = _rewritten(obj[key], key, rewrite)
+            if rewritten != obj[key]:
+                obj = {**obj, key: rewritten}
+    return obj
+
+
+def _places(obj: Object) -> tuple[str, ...]:
+    return ("status", "message", "note") if obj.get("kind") == "Event" else ("status",)
+
+
+def _is_free_text(text: str, key: str) -> bool:
+    if key == "reason":
+        return " " in text
+    return key in _FREE_TEXT and text != ""
+
+
+def _holds_text(value: Any, key: str) -> bool:
+    if isinstance(value, str):
+        return _is_free_text(value, key)
+    if isinstance(value, dict):
+        return any(map(_holds_text, value.values(), value))
+    return isinstance(value, list) and any(_holds_text(item, key) for item in value)
+
+
+def _rewritten(value: Any, key: str, rewrite: Callable[[str], str]) -> Any:
+    if isinstance(value, str) and _is_free_text(value, key):
+        return rewrite(value)
+    if isinstance(value, dict):
+        return {name: _rewritten(item, name, rewrite) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_rewritten(item, key, rewrite) for item in value]
+    return value
