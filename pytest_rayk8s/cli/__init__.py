@@ -99,5 +99,9 @@ def _parser() -> argparse.ArgumentParser:
     down.add_argument("names", nargs="*", metavar="NAME", help="by default, the only one")
     down.add_argument("--stale", action="store_true", help="those left by runs that were killed")
     down.add_argument("--all", action="store_true", help="kept ones too")
+    down.add_argument(
+        "--kubeconfig", metavar="FILE", help="with --stale: clear this cluster of what killed runs have left"
+    )
+    down.add_argument("--context", metavar="NAME", help="of that kubeconfig")
     command("doctor", "doctor:doctor", "check this machine, and say how to fix what is wrong")
     return parser

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import signal
@@ -13,9 +14,13 @@ from pathlib import Path
 from .. import fields
 from ..errors import BadInput, SetupError
 from ..host.programs import DEFAULT_KUBERNETES, EMBEDDED_VERSIONS
+from ..kube.client import Client
+from ..kube.connection import KubeconfigConnection
 from ..options import Option
 from ..providers import launch, ownership
+from ..providers.identity import Identity
 from ..providers.kind.configuration import NODE_VERSIONS
+from ..providers.leftovers import clear_leftovers
 from ..settings import from_environment, read_settings, split_list
 from ..stacks.catalog import STACKS, stack_named
 
@@ -67,6 +72,10 @@ def ls(options: argparse.Namespace) -> int:
 
 
 def down(options: argparse.Namespace) -> int:
+    if options.kubeconfig is not None:
+        return _clear_cluster(options)
+    if options.context:
+        raise BadInput("--context needs --kubeconfig")
     for name in launch.reap() if options.stale or options.all else ():
         print(f"removed {name}")
     known = {record.name: record for record in ownership.records()}
@@ -85,6 +94,21 @@ def down(options: argparse.Namespace) -> int:
             print(f"{name} is in use, and stays", file=sys.stderr)
         else:
             raise SetupError(f"{name} is in use by a run that is still going")
+    return 0
+
+
+def _clear_cluster(options: argparse.Namespace) -> int:
+    if not options.stale or options.all or options.names:
+        raise BadInput("--kubeconfig goes with --stale alone: it removes what killed runs left on a cluster")
+    connection = KubeconfigConnection(Path(options.kubeconfig).expanduser().absolute(), options.context)
+    with contextlib.closing(Client(connection)) as client:
+        # Bad credentials are refused here, even if there is nothing to remove.
+        client.apis(timeout=10)
+        cleared = clear_leftovers(client, Identity.of_cluster(client))
+    for key in cleared.removed:
+        print(f"removed {key} in {key.namespace}" if key.namespace else f"removed {key}")
+    if cleared.problems:
+        raise SetupError("\n".join(cleared.problems))
     return 0
 
 

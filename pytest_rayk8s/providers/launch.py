@@ -20,23 +20,26 @@ from ..errors import Rayk8sError, SetupError
 from ..host.cache import progress, state_folder
 from ..host.processes import stop_children
 from ..host.programs import DEFAULT_KUBERNETES
-from ..model import NAMESPACE, Key
 from ..settings import Settings
 from ..stacks import Stack
 from ..stacks.catalog import STACKS, chosen_stack, overridden
 from ..waiting.lines import operator_line
 from . import ownership
-from .base import OwnProvider, Provider
+from .base import Capabilities, OwnProvider, Provider
 from .embedded.provider import Embedded
 from .existing import Existing
+from .identity import Identity
+from .journal import Journal
 from .kind.engine import find_engine
 from .kind.provider import Kind
+from .leftovers import clear_leftovers
 from .ownership import Record
 
 logger = logging.getLogger("pytest_rayk8s")
 SANDBOX_LABEL = ("app.kubernetes.io/managed-by", "pytest-rayk8s")
 KEPT_LABEL = "rayk8s.dev/kept"
 _OWN: dict[str, type[OwnProvider]] = {"embedded": Embedded, "kind": Kind}
+_PROVIDERS: dict[str, type[Provider]] = {**_OWN, "existing": Existing}
 
 
 @dataclass
@@ -47,6 +50,8 @@ class Lease:
     stack: Stack
     record: Record | None = None
     _lock: IO[bytes] | None = field(default=None, repr=False)
+    #: Where this process's sandboxes write down what they make.
+    journal: Journal = field(default_factory=Journal, repr=False)
 
     def keep(self) -> None:
         if self.record and not self.record.kept:
@@ -63,6 +68,7 @@ class Lease:
 
     def release(self) -> None:
         with uninterrupted():
+            self.journal.close()
             self.provider.disconnect()
             if self.record and not self.record.kept and not self.record.run:
                 remove(self.record)
@@ -74,6 +80,11 @@ def provider_name(settings: Settings) -> str:
     if settings.provider != "auto":
         return settings.provider
     return "kind" if find_engine() else "embedded"
+
+
+def capabilities(settings: Settings) -> Capabilities:
+    """Of the provider that these settings choose, without starting it."""
+    return _PROVIDERS[provider_name(settings)].capabilities
 
 
 def describe_plan(settings: Settings, stacks: Sequence[str] = ()) -> str:
@@ -94,8 +105,38 @@ def describe_plan(settings: Settings, stacks: Sequence[str] = ()) -> str:
     return f"provider {provider}, Kubernetes {versions}, stack {'; '.join(described)}"
 
 
-def acquire(settings: Settings, *, run: str = "", dedicated: bool = False) -> Lease:
-    """`run` is the lock of a pytest-xdist run, whose workers share their platforms."""
+def acquire(settings: Settings, *, run: str = "", dedicated: bool = False, observing: bool = False) -> Lease:
+    """Start or find the platform that the settings describe.
+
+    Args:
+        settings: What to start.
+        run: The lock of a pytest-xdist run, whose workers share their platforms.
+        dedicated: Share it with nobody.
+        observing: The caller will remove nothing, so no journal is kept and none is acted on.
+    """
+    lease = _find_or_create(settings, run, dedicated)
+    if observing:
+        return lease
+    try:
+        _begin_journal(lease)
+    except BaseException:
+        lease.release()
+        raise
+    return lease
+
+
+def _begin_journal(lease: Lease) -> None:
+    """What killed runs have left goes first, since it would hold on to room, quota and names."""
+    cluster = Identity.of_cluster(lease.provider.client)
+    lease.journal = Journal(cluster)
+    cleared = clear_leftovers(lease.provider.client, cluster)
+    if cleared.removed:
+        progress.info("removed %d objects that a killed run had left", len(cleared.removed))
+    for problem in cleared.problems:
+        logger.warning("left over from an earlier run: %s", problem)
+
+
+def _find_or_create(settings: Settings, run: str, dedicated: bool) -> Lease:
     stack, name = chosen_stack(settings), provider_name(settings)
     if name == "existing":
         if dedicated:
@@ -149,12 +190,9 @@ def _undone_on_failure(lease: Lease) -> Iterator[Lease]:
 
 
 def _adopt(record: Record, settings: Settings, stack: Stack, run: str) -> Lease | None:
-    alone = not record.in_use()
     lock, provider = ownership.join(record), _OWN[record.provider](settings, record)
     try:
         provider.adopt()
-        if alone:
-            _clear_sandboxes(provider)
     except BaseException as error:
         provider.disconnect()
         lock.close()
@@ -164,14 +202,6 @@ def _adopt(record: Record, settings: Settings, stack: Stack, run: str) -> Lease 
         progress.info("not reusing %s: %s", record.name, str(error).splitlines()[0])
         return None
     return Lease(provider, stack, record, lock)
-
-
-def _clear_sandboxes(provider: Provider) -> None:
-    """Those of a run that was killed would hold on to the nodes' room."""
-    client, query = provider.client, {"labelSelector": f"{'='.join(SANDBOX_LABEL)},!{KEPT_LABEL}"}
-    for namespace in client.list_all(client.api(NAMESPACE), query=query)[0]:
-        if not namespace["metadata"].get("deletionTimestamp"):
-            client.delete(Key.of(namespace))
 
 
 def _fingerprint(name: str, settings: Settings, stack: Stack) -> str:

@@ -17,6 +17,9 @@ from typing import IO, Any
 
 from ..errors import SetupError
 from ..host.cache import state_folder, write_private
+from ..suppressing import logged
+from .identity import Identity
+from .journal import discard_journals
 
 logger = logging.getLogger("pytest_rayk8s")
 FORMAT = 1
@@ -74,6 +77,10 @@ class Record:
         return not self.kept and not self.in_use() and not Record.read(self.folder).kept
 
     def erase(self) -> None:
+        authority = self.folder / "ca.crt"
+        if authority.exists():
+            with logged(f"remove the journals of {self.name}", OSError, ValueError):
+                discard_journals(Identity.of_authority(authority))
         (self.folder / _RECORD).unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
 

@@ -7,7 +7,7 @@ import hashlib
 import json
 import shutil
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,11 +16,12 @@ from ...health.world import Operator
 from ...host.cache import cached, progress
 from ...host.processes import end_of, tail, together
 from ...kube.connection import Connection
-from ...model import NAMESPACE, NODE, Key, Kind
+from ...model import NAMESPACE, Key, Kind
 from ...simulate.node import SANDBOX_TAINT, SHARED_CAPACITY, SHARED_NODE, node
 from ...stacks import Component, edits, install
 from ...waiting.lines import operator_from
 from ..base import Capabilities, NodeRequest, OwnProvider
+from ..labels import MADE_BY
 from . import control_plane, operators
 from .control import Control, how_it_ended, start_daemon
 from .control_plane import CONTROLLERS, STORAGE
@@ -87,7 +88,7 @@ class Embedded(OwnProvider):
     def load_image(self, image: str, *, if_held: bool = False) -> None:
         """Simulated pods pull nothing."""
 
-    def add_node(self, request: NodeRequest) -> tuple[str, Callable[[], None]]:
+    def provide_node(self, request: NodeRequest, sandbox: str) -> str:
         own = {"key": SANDBOX_TAINT, "value": request.namespace, "effect": "NoSchedule"}
         # From now on the namespace's pods go to its own nodes, and only there.
         annotations = {
@@ -97,10 +98,10 @@ class Embedded(OwnProvider):
         self.client.patch(Key(NAMESPACE, "", request.namespace), {"metadata": {"annotations": annotations}})
         labels = {**request.labels, SANDBOX_TAINT: request.namespace}
         capacity = {"cpu": "8", "memory": "32Gi", **request.capacity}
-        self.client.create(
-            node(request.name, self.control.ports["control"], capacity, labels, [own, *request.taints])
-        )
-        return request.name, partial(self.client.delete, Key(NODE, "", request.name))
+        added = node(request.name, self.control.ports["control"], capacity, labels, [own, *request.taints])
+        added["metadata"]["annotations"] = {MADE_BY: sandbox}
+        self.client.create(added)
+        return request.name
 
     def remove(self) -> None:
         if "ports" in self.record.details:

@@ -9,7 +9,7 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,6 @@ from pathlib import Path
 import filelock
 import yaml
 
-from ... import fields
 from ...build import GPU
 from ...errors import Rayk8sError, SetupError
 from ...host import golang
@@ -31,6 +30,7 @@ from ...stacks import Component, edits, install
 from ...waiting.lines import operator_from
 from .. import in_cluster
 from ..base import Capabilities, NodeRequest, OwnProvider
+from ..nodes import Loan, lend
 from . import configuration, images
 from .engine import Engine, find_engine
 
@@ -102,26 +102,15 @@ class Kind(OwnProvider):
             for node in lacking:
                 images.mark(self.engine, node, image, id)
 
-    def add_node(self, request: NodeRequest) -> tuple[str, Callable[[], None]]:
+    def provide_node(self, request: NodeRequest, sandbox: str) -> str:
         if request.taints or request.capacity.keys() - {GPU}:
             raise SetupError(
                 "on kind, node() can only lend fake GPUs and labels to a node that all tests share; "
                 "cpu, memory and taints need --rayk8s-provider embedded"
             )
         key = Key(NODE, "", self._nodes()[-1])
-        cards = int(request.capacity.get(GPU, 0))
-
-        def change(sign: int) -> None:
-            with filelock.FileLock(self.folder / "nodes.lock"):
-                had = fields.text(self.client.get(key), "status.capacity", GPU)
-                room = {GPU: str(int(had or 0) + sign * cards)}
-                if cards:
-                    self.client.patch(key, {"status": {"capacity": room, "allocatable": room}}, "status")
-                labels = {name: value if sign > 0 else None for name, value in request.labels.items()}
-                self.client.patch(key, {"metadata": {"labels": labels}})
-
-        change(+1)
-        return key.name, partial(change, -1)
+        lend(self.client, key, Loan(sandbox, dict(request.labels), int(request.capacity.get(GPU, 0))))
+        return key.name
 
     def remove(self) -> None:
         if "engine" not in self.record.details:

@@ -1,0 +1,60 @@
+"""Removing what runs that were killed have left on a cluster that outlived them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .. import fields
+from ..errors import Rayk8sError, Rejected
+from ..kube.client import Client
+from ..model import NAMESPACE, WORKLOAD, Key
+from ..suppressing import logged
+from .identity import Identity
+from .journal import Inventory, abandoned_journals
+from .teardown import Removal, namespaced_objects
+
+
+@dataclass
+class Cleared:
+    removed: list[Key] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def clear_leftovers(client: Client, cluster: Identity) -> Cleared:
+    """A journal stays for another try until everything in it has gone."""
+    cleared = Cleared()
+    for journal in abandoned_journals(cluster):
+        problems = []
+        for inventory in reversed(journal.inventories):
+            removal = Removal(client, inventory)
+            removal.run(_ahead_of_namespace(client, inventory))
+            cleared.removed += removal.deleted
+            problems += removal.problems
+        cleared.problems += problems
+        if not problems:
+            with logged(f"remove {journal.path}", OSError):
+                journal.path.unlink(missing_ok=True)
+    return cleared
+
+
+def _ahead_of_namespace(client: Client, inventory: Inventory) -> dict[Key, str]:
+    found = namespaced_objects(inventory)
+    if inventory.namespace_uid:
+        with logged(f"look into {inventory.namespace}", Rayk8sError):
+            found |= _queued_work(client, inventory)
+    return found
+
+
+def _queued_work(client: Client, inventory: Inventory) -> dict[Key, str]:
+    """What holds a queue's quota, whoever made it in the dead run's namespace."""
+    namespace = client.find(Key(NAMESPACE, "", inventory.namespace))
+    if fields.text(namespace, "metadata.uid") != inventory.namespace_uid:
+        return {}
+    found: dict[Key, str] = {}
+    for kind, api in client.apis().items():
+        if kind != WORKLOAD and kind.name != "AppWrapper":
+            continue
+        with logged(f"list each {kind.name} of {inventory.namespace}", Rejected):
+            objects, _ = client.list_all(api, inventory.namespace, metadata_only=True)
+            found |= {Key.of(obj): fields.text(obj, "metadata.uid") for obj in objects}
+    return found
