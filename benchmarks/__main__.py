@@ -6,7 +6,7 @@ import tempfile
 
 from pytest_rayk8s.providers.kind.engine import find_engine
 
-from . import faults, scale, starting, waiting
+from . import faults, masking, scale, starting, waiting
 
 MEASURES = {
     "latency": waiting.latency,
@@ -17,6 +17,7 @@ MEASURES = {
     "unused": starting.unused,
     "many-clusters": scale.many_clusters,
     "explain": scale.explain,
+    "masking": masking.masking,
     "kind-start": starting.kind_start,
     "kind-reuse": lambda: starting.reuse("kind"),
     "kind-faults": faults.time_to_cause,

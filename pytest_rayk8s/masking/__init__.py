@@ -2,6 +2,8 @@
 
 from .commands import inert
 from .messages import has_messages
-from .redactor import MASK, Redactor, looks_secret
+from .names import looks_secret
+from .redactor import Redactor
+from .spans import MASK
 
 __all__ = ["MASK", "Redactor", "has_messages", "inert", "looks_secret"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..fields import Object
 
-_FREE_TEXT = frozenset({"message", "note", "error", "lastError", "errorMessage"})
+FREE_TEXT = frozenset({"message", "note", "error", "lastError", "errorMessage"})
 
 
 def has_messages(obj: Object) -> bool:
@@ -32,7 +32,7 @@ def _places(obj: Object) -> tuple[str, ...]:
 def _is_free_text(text: str, key: str) -> bool:
     if key == "reason":
         return " " in text
-    return key in _FREE_TEXT and text != ""
+    return key in FREE_TEXT and text != ""
 
 
 def _holds_text(value: Any, key: str) -> bool:

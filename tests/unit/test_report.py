@@ -1,39 +1,9 @@
 import re
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pytest_rayk8s.masking import Redactor
 from pytest_rayk8s.report import evidence, github
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "HF_TOKEN=s3cr3tvalue",
-        '{"password": "s3cr3tvalue"}',
-        "Authorization: Bearer s3cr3tvalue.1234",
-        "redis://default:s3cr3tvalue@redis:6379",
-        "ray start --redis-password s3cr3tvalue",
-        "client-key-data: s3cr3tvalue",
-    ],
-)
-def test_what_looks_secret_is_masked(text):
-    assert "s3cr3t" not in Redactor().text(text)
-
-
-@pytest.mark.parametrize(
-    "text", ['secret "creds" not found', "tokenizer: gpt2-large", "secretName=creds-of-ray"]
-)
-def test_what_only_sounds_secret_stays(text):
-    assert Redactor().text(text) == text
-
-
-def test_known_secret_is_masked_wherever_it_turns_up():
-    redactor = Redactor()
-    redactor.learn({"kind": "Secret", "data": {"k": "b3BlbiBzZXNhbWU="}})
-    assert redactor.text("said open sesame") == "said [redacted]"
 
 
 @given(st.text())

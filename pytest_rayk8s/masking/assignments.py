@@ -1,0 +1,100 @@
+"""Values that a text gives to secret-looking names: in shells, flags, JSON, YAML and their escaped forms."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from .names import ends_secret, is_harmless, is_word, looks_secret
+from .spans import MASK, Span
+
+# Each pattern starts only where a word does, so that no word is read more than a few times.
+_QUOTE = r"""\\{0,7}["']"""
+_NAME = r"(?<![\w.-])(?P<name>[\w.-]+)"
+_ASSIGNED = re.compile(
+    rf"{_NAME}(?P<closed>{_QUOTE}\]?)?[ \t]*(?P<sign>=>|:=|=(?!=)|:(?!:|//))(?P<gap>[ \t]*)"
+)
+_FLAG = re.compile(rf"(?<![\w.-])(?P<name>--[\w.-]+)(?:[ \t]+|{_QUOTE}, ?(?={_QUOTE}))(?!(?:{_QUOTE})?--|=)")
+_ENV = re.compile(
+    rf"\b[Nn]ame(?:{_QUOTE})?: ?(?:{_QUOTE})?(?P<name>[\w.-]+)(?:{_QUOTE})?(?:[,\s]|\\n){{1,80}}"
+    rf"(?:{_QUOTE})?[Vv]alue(?:{_QUOTE})?: ?"
+)
+_OPENING = re.compile(r"""b?(\\{0,7})(["'])""")
+_CLOSING = re.compile(r"""(?<!\\)(\\*)(["'\r\n])""")
+_BARE = re.compile(r"""(?:[^\s"'\\,;]|[,;](?=\w+(?![\w.-]*[=:])))+""")
+_REST_OF_LINE = re.compile(r"[^\r\n]*")
+_NEXT_WORD = re.compile(r""":? ["A-Za-z]""")
+_NOUNS = frozenset({"secret", "token", "credential", "credentials", "auth"})
+
+
+def assigned(text: str) -> Iterator[Span]:
+    for pattern in (_ASSIGNED, _FLAG, _ENV):
+        done = 0
+        for match in pattern.finditer(text):
+            if match.end() < done or not looks_secret(match["name"]):
+                continue
+            if pattern is _ASSIGNED and _is_part_of_a_name(match):
+                continue
+            start, done = _value_after(match)
+            if not is_harmless(text[start:done]):
+                yield start, done
+
+
+def _value_after(match: re.Match[str]) -> Span:
+    """Where the value is. The span is empty if there is none."""
+    text, start = match.string, match.end()
+    opening = _OPENING.match(text, start)
+    if opening:
+        return opening.end(), _end_of_quoted(opening)
+    opens_block = text.startswith(("{", "[", "|", ">"), start) and not text.startswith(MASK, start)
+    is_colon = match.groupdict().get("sign") == ":"
+    bare = None if opens_block and is_colon else _BARE.match(text, start)
+    if not bare:
+        return start, start
+    if is_colon and not match["closed"]:
+        if "pass" in match["name"].lower() and _starts_line(match):
+            # YAML needs no quotes around a value with spaces.
+            return (_REST_OF_LINE.match(text, start) or bare).span()
+        if _is_prose(match, bare):
+            return start, start
+    if is_harmless(bare[0].rstrip("}]")):
+        return bare.end(), bare.end()
+    return bare.span()
+
+
+def _end_of_quoted(opening: re.Match[str]) -> int:
+    escapes, quote = len(opening[1]), opening[2]
+    for closing in _CLOSING.finditer(opening.string, opening.end()):
+        if closing[2] in "\r\n":
+            return closing.start(2)
+        # Each level of escaping doubles the backslashes, and adds one before a quote.
+        if closing[2] == quote and len(closing[1]) % (2 * escapes + 2) == escapes:
+            return closing.start(2) - escapes
+    return len(opening.string)
+
+
+def _before(match: re.Match[str]) -> str:
+    return match.string[max(0, match.start() - 80) : match.start()]
+
+
+def _starts_line(match: re.Match[str]) -> bool:
+    return not _before(match).rpartition("\n")[2].strip(" \t-")
+
+
+def _is_part_of_a_name(match: re.Match[str]) -> bool:
+    """As in the image `token-server:1.2`, or in `Pod/token-server: Running`."""
+    if match["sign"] != ":" or match["closed"]:
+        return False
+    in_path = _before(match).endswith("/")
+    if not match["gap"]:
+        return in_path or not ends_secret(match["name"])
+    return in_path and not ends_secret(match["name"])
+
+
+def _is_prose(match: re.Match[str], value: re.Match[str]) -> bool:
+    """As in `cannot fetch token: connection refused`."""
+    name = match["name"].lower()
+    if "pass" in name or not is_word(value[0].rstrip(":.")):
+        return False
+    in_sentence = name in _NOUNS and not _starts_line(match)
+    return in_sentence or bool(_NEXT_WORD.match(match.string, value.end()))

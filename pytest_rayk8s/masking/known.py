@@ -1,0 +1,95 @@
+"""Finding copies of known secrets, in a time that does not grow with how many there are."""
+
+from __future__ import annotations
+
+import base64
+import json
+import threading
+from collections.abc import Iterator
+from urllib.parse import quote, quote_plus
+
+from .spans import MASK, Span
+
+#: Anything shorter turns up by chance too often.
+SHORTEST = 6
+# Long values are kept in pieces. That bounds the work at each place in a text, and finds cut copies too.
+_PIECE = 64
+# Nobody puts a whole file into a URL, and its lines are known by themselves.
+_LONGEST_ENCODED = 4096
+_GO_ESCAPES = str.maketrans({"<": r"\u003c", ">": r"\u003e", "&": r"\u0026"})
+_URL_SAFE = str.maketrans("+/", "-_")
+
+
+class KnownValues:
+    """Any thread may add or find. Finding takes no lock, since entries are only ever added."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._values: set[str] = set()
+        self._pieces: set[str] = set()
+        #: The lengths of the pieces that begin with these characters, longest first.
+        self._lengths: dict[str, tuple[int, ...]] = {}
+
+    def add(self, value: str) -> None:
+        value = value.strip()
+        if len(value) < SHORTEST or value in self._values:
+            return
+        with self._lock:
+            for part in value.split(MASK):
+                if len(part) >= SHORTEST:
+                    for form in _forms(part):
+                        self._add_pieces(form)
+            self._values.add(value)
+
+    def _add_pieces(self, form: str) -> None:
+        pieces = [form[start : start + _PIECE] for start in range(0, len(form) - _PIECE, _PIECE)]
+        for piece in [*pieces, form[-_PIECE:]]:
+            # A file's indentation or ruled lines would match any other's.
+            if len(form) > _PIECE and not any(map(str.isalnum, piece)):
+                continue
+            self._pieces.add(piece)
+            lengths = self._lengths.get(piece[:SHORTEST], ())
+            if len(piece) not in lengths:
+                self._lengths[piece[:SHORTEST]] = tuple(sorted([*lengths, len(piece)], reverse=True))
+
+    def find(self, text: str) -> Iterator[Span]:
+        if not self._lengths:
+            return
+        offset = 0
+        for part in text.split(MASK):
+            for start, end in self._find(part):
+                yield offset + start, offset + end
+            offset += len(part) + len(MASK)
+
+    def _find(self, text: str) -> Iterator[Span]:
+        lengths, pieces = self._lengths, self._pieces
+        starts = [at for at in range(len(text) - SHORTEST + 1) if text[at : at + SHORTEST] in lengths]
+        for start in starts:
+            for length in lengths[text[start : start + SHORTEST]]:
+                piece = text[start : start + length]
+                if piece in pieces:
+                    yield start, start + len(piece)
+                    break
+
+
+def _forms(value: str) -> set[str]:
+    if len(value) > _LONGEST_ENCODED:
+        return {value}
+    data = value.encode(errors="replace")
+    escaped = json.dumps(value)[1:-1]
+    unicode_kept = json.dumps(value, ensure_ascii=False)[1:-1]
+    forms = {value, repr(value)[1:-1], escaped, json.dumps(escaped)[1:-1]}
+    forms |= {unicode_kept, unicode_kept.translate(_GO_ESCAPES)}
+    forms |= {quote(data), quote(data, safe=""), quote_plus(data)}
+    for encoded in _base64_forms(data):
+        forms |= {encoded, encoded.translate(_URL_SAFE)}
+    return {form for form in forms if len(form) >= SHORTEST}
+
+
+def _base64_forms(data: bytes) -> Iterator[str]:
+    """By itself, and at each of the three alignments that it can have inside longer data."""
+    yield base64.b64encode(data).decode()
+    for shift, mixed in ((0, 0), (1, 2), (2, 3)):
+        encoded = base64.b64encode(bytes(shift) + data).decode()
+        # The characters at each end also depend on the bytes around the value.
+        yield encoded[mixed : (shift + len(data)) * 4 // 3]

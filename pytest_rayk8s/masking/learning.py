@@ -1,0 +1,123 @@
+"""Finding the secrets that an object holds, so that their copies can be masked elsewhere."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from .. import fields
+from ..fields import Object
+from . import documents
+from .assignments import assigned
+from .known import SHORTEST
+from .messages import FREE_TEXT
+from .names import is_harmless, is_secret_flag, is_word, looks_secret, may_name_a_secret
+from .shapes import URL_PASSWORD
+
+_DEEPEST = 100
+# What any file may have: a heading, a key whose value is a block or a switch, or the armour of a PEM block.
+_COMMON_LINE = re.compile(
+    r"""\[[a-z]+\]|</?[a-z]+>|(?:- )?"?[A-Za-z_-]+"? ?[:=] ?(?:[{\[|>]|true|false|null)?,?"""
+    r"|-----[A-Z0-9 ]+-----"
+)
+# The right side of an assignment in a program.
+_CODE = re.compile(r"[A-Za-z_.]+[(\[].*|[a-z_]+(?:\.[a-z_]+)+\)?")
+_PLACEHOLDERS = frozenset({"default", "optional", "password", "secret"})
+
+
+def holds_secret(parent: Object, key: str) -> bool:
+    """Whether a field's key, or the name beside it as in `env`, says that it is a secret."""
+    return looks_secret(fields.text(parent, "name") if key == "value" else key)
+
+
+def secret_text(value: Any) -> str:
+    """The value of a field that holds a secret, or nothing if it cannot be one."""
+    if isinstance(value, str):
+        return "" if is_harmless(value) else value
+    if type(value) is int and len(str(value)) >= SHORTEST:
+        return str(value)
+    return ""
+
+
+def secrets_in(value: Any, depth: int = 0) -> Iterator[str]:
+    if depth > _DEEPEST:
+        return
+    if isinstance(value, str):
+        yield from _in_text(value, depth)
+    elif isinstance(value, dict):
+        yield from _in_mapping(value, depth)
+    elif isinstance(value, (list, tuple)):
+        for before, item in zip([None, *value], value, strict=False):
+            if is_secret_flag(before) and not str(item).startswith("--"):
+                yield from _named(item)
+            yield from secrets_in(item, depth + 1)
+
+
+def with_lines(value: str) -> Iterator[str]:
+    """The value, and each line that would give a part of it away."""
+    yield value
+    for line in map(str.strip, value.splitlines()):
+        is_common = is_word(line) or _COMMON_LINE.fullmatch(line) or not any(map(str.isalnum, line))
+        if not is_common:
+            yield line
+
+
+def _named(value: Any) -> Iterator[str]:
+    for item in value if isinstance(value, list) else [value]:
+        text = secret_text(item)
+        if text and text.lower() not in _PLACEHOLDERS:
+            yield from with_lines(text)
+
+
+def _in_mapping(mapping: Object, depth: int) -> Iterator[str]:
+    if mapping.get("kind") == "Secret":
+        for value in _secret_values(mapping):
+            yield from with_lines(value)
+            yield from _in_text(value, depth)
+    for key, item in mapping.items():
+        # A guess about a sentence should mask that one place, and not every later use of the word.
+        if key == "managedFields" or (key in FREE_TEXT and isinstance(item, str)):
+            continue
+        if holds_secret(mapping, str(key)):
+            yield from _named(item)
+        if isinstance(item, str):
+            if _may_hold_secrets(item):
+                yield from _in_text(item, depth)
+        elif isinstance(item, (dict, list, tuple)):
+            yield from secrets_in(item, depth + 1)
+
+
+def _may_hold_secrets(text: str) -> bool:
+    return ("=" in text or ":" in text or " " in text) and may_name_a_secret(text)
+
+
+def _in_text(text: str, depth: int) -> Iterator[str]:
+    if not _may_hold_secrets(text):
+        return
+    for start, end in assigned(text):
+        is_quoted = text[start - 1] in "\"'"
+        is_code = text[start - 1] == " " and _CODE.fullmatch(text[start:end])
+        if is_quoted or not is_code:
+            yield from _named(text[start:end])
+    for password in URL_PASSWORD.findall(text):
+        yield from _named([password, unquote(password)])
+    yield from secrets_in(documents.parse(text), depth + 1)
+
+
+def _secret_values(secret: Object) -> Iterator[str]:
+    for value in fields.mapping(secret, "stringData").values():
+        if isinstance(value, (str, int)):
+            yield str(value)
+    for key, encoded in fields.mapping(secret, "data").items():
+        # Kubernetes puts the namespace's name beside a service account's token.
+        if key == "namespace" or not isinstance(encoded, str):
+            continue
+        yield encoded
+        try:
+            yield base64.b64decode(encoded).decode()
+        except ValueError:
+            # Binary data has no copies in text.
+            continue

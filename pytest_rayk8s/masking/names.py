@@ -1,0 +1,56 @@
+"""Telling by a name that its value is a secret, and by a value that it is none."""
+
+from __future__ import annotations
+
+import functools
+import re
+
+_WORDS = r"passw(?:or)?d|passphrase|secret|token|credential|(?:api|access|account|private)[_-]?key"
+_SECRET = re.compile(rf"{_WORDS}|[_-]key$|(?:^|[_.-])(?:pwd|pass|auth|dsn)$")
+_ENDS_SECRET = re.compile(rf"(?:{_WORDS}|key)s?$")
+# Such a name points at a secret, or merely sounds like one.
+_HARMLESS = re.compile(
+    r"(?:name|namespace|ref|path|file|dir|mode|seconds|secrets|tokens|type|endpoint|error|exception)$"
+    r"|(?:existing|pull|tls)[_-]?secret$|(?:topology|label|taint|cache|public)[_-]key$|tokenizer|^--no-"
+)
+_HINT = re.compile(r"pass|secret|token|credential|key|pwd|auth|dsn|://")
+_SWITCHES = frozenset({"true", "false", "none", "null", "nil", "<nil>", "enabled", "disabled", "required"})
+_VARIABLE = re.compile(r"\$\([A-Z_][A-Z0-9_]*\)|\$\{[A-Z_][A-Z0-9_]*\}|\$[A-Z_]+")
+_PATH = re.compile(r"(?:/[a-z0-9._-]+){2,}")
+_WORD = re.compile(r"[A-Za-z][a-z]{0,11}")
+_LONGEST_NAME = 256
+
+
+def looks_secret(name: str) -> bool:
+    return _looks_secret(name[-_LONGEST_NAME:])
+
+
+@functools.lru_cache(maxsize=4096)
+def _looks_secret(name: str) -> bool:
+    return bool(_SECRET.search(name.lower())) and not _HARMLESS.search(name.lower())
+
+
+def ends_secret(name: str) -> bool:
+    return bool(_ENDS_SECRET.search(name[-_LONGEST_NAME:].lower()))
+
+
+def is_secret_flag(word: object) -> bool:
+    """Whether the next word of a command is a secret."""
+    if not isinstance(word, str) or not word.startswith("--"):
+        return False
+    return "=" not in word and " " not in word and looks_secret(word)
+
+
+def may_name_a_secret(text: str) -> bool:
+    return bool(_HINT.search(text.lower()))
+
+
+def is_harmless(value: str) -> bool:
+    """A switch, or the variable or file that holds the secret."""
+    return (
+        not value or value.lower() in _SWITCHES or bool(_VARIABLE.fullmatch(value) or _PATH.fullmatch(value))
+    )
+
+
+def is_word(text: str) -> bool:
+    return bool(_WORD.fullmatch(text))
