@@ -8,6 +8,7 @@ from dataclasses import replace
 from ..model import POD, SEVERITY, WORKLOAD, Phase, Ref, Verdict
 from .entry import Entry
 from .exits import RECENT, Exit, failure, judge_exits
+from .groups import leads
 from .subject import Subject
 
 Judged = list[tuple[Entry, Verdict]]
@@ -27,6 +28,8 @@ def combine(subject: Subject, own: Verdict, below: Judged) -> Verdict:
     mine = replace(
         own, chain=(me,), culprit=None if own.state == "ready" else me, reports_failure=reports_failure
     )
+    if is_pod and own.state != "ready":
+        mine = replace(mine, leads=leads(subject))
     if not causes or SEVERITY[causes[0].state] < SEVERITY[own.state]:
         worst, others = mine, causes
     else:
@@ -95,10 +98,10 @@ def _excused(cause: Verdict, why: str) -> Verdict:
 
 
 def _rank(cause: Verdict) -> tuple[int, bool, bool, bool, str]:
-    """Worst first; then what cannot be a mere consequence, and a head before its workers."""
+    """Worst first; then what cannot be a mere consequence, and a leading pod before the rest."""
     consequence = cause.reason in ("CrashLoopBackOff", "Error")
     culprit = cause.culprit or ""
-    return -SEVERITY[cause.state], cause.phase != "queued", consequence, "-head" not in culprit, culprit
+    return -SEVERITY[cause.state], cause.phase != "queued", consequence, not cause.leads, culprit
 
 
 def _phase(own: Verdict, worst: Verdict) -> Phase:

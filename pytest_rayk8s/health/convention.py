@@ -6,20 +6,17 @@ from dataclasses import replace
 
 from ..model import Kind, Verdict
 from .entry import Condition
+from .passive import CONFIGURATION, KUBERNETES_GROUPS
 from .subject import Subject
+from .traits import traits_of
 
 _GOOD_PHASES = {"ready", "running", "active", "available", "bound", "healthy", "deployed"}
 _DONE_PHASES = {"succeeded", "completed", "complete"}
-_PASSIVE_GROUPS = ("", "apps", "batch", "policy", "autoscaling", "route.openshift.io")
-_PASSIVE_KINDS = {"OperatorGroup", "OperatorCondition", "ResourceFlavor", "WorkloadPriorityClass", "Topology"}
-_PASSIVE_KINDS |= {"TrainingRuntime", "ClusterTrainingRuntime", "ServiceMonitor", "PodMonitor", "PodGroup"}
-_PASSIVE_KINDS |= {"PrometheusRule", "SchedulingSpec", "QuotaSubtree", "Cohort"}
 
 
 def is_passive(kind: Kind) -> bool:
     """Whether a kind without a rule is mere configuration, which is as ready as it gets once it exists."""
-    built_in = kind.group in _PASSIVE_GROUPS or kind.group.endswith(".k8s.io")
-    return built_in or kind.name in _PASSIVE_KINDS
+    return kind.group in KUBERNETES_GROUPS or kind.name in CONFIGURATION.get(kind.group, ())
 
 
 def by_convention(obj: Subject) -> Verdict:
@@ -30,7 +27,7 @@ def by_convention(obj: Subject) -> Verdict:
     verdict = _from_conditions(obj) or _from_phase(obj)
     if verdict:
         return replace(verdict, finite=verdict.final or not obj.children())
-    working = any(not is_passive(child.key.kind) or child.kind in _WORKLOADS for child in obj.children())
+    working = any(_is_work(child.key.kind) for child in obj.children())
     if working and not obj.conditions() and not obj.word:
         return obj.ready("ChildrenReady")
     if obj.get("status"):
@@ -38,7 +35,8 @@ def by_convention(obj: Subject) -> Verdict:
     return obj.no_status()
 
 
-_WORKLOADS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job")
+def _is_work(kind: Kind) -> bool:
+    return traits_of(kind).runs_pods or not is_passive(kind)
 
 
 def _from_conditions(obj: Subject) -> Verdict | None:
@@ -63,7 +61,7 @@ def _from_conditions(obj: Subject) -> Verdict | None:
         return obj.failed(found.reason or "Failed", found.message)
     if found := first_true("Reconciling"):
         return obj.waiting(found.reason or found.type, found.message)
-    for name in ("Ready", "Available", "Running"):
+    for name in ("Ready", "Available", "Running", "Programmed"):
         if found := conditions.get(name):
             if found.true:
                 return obj.ready(found.reason or name)

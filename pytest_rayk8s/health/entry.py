@@ -7,6 +7,10 @@ from typing import Any, NamedTuple
 from .. import fields
 from ..fields import Object
 from ..model import Key
+from .traits import traits_of
+
+#: A report may take this long to reach us, so a smaller difference is no sign of a wrong clock.
+SLACK = 3.0
 
 
 class Condition(NamedTuple):
@@ -47,7 +51,7 @@ _ABSENT = Condition()
 class Entry:
     """An object, with readers that give an empty value for a field that is missing or mistyped."""
 
-    __slots__ = ("first_seen", "key", "object", "owners", "seen", "terminating", "uid")
+    __slots__ = ("ended", "first_seen", "key", "object", "owners", "seen", "started", "terminating", "uid")
 
     def __init__(self, obj: Object, seen: float) -> None:
         metadata = fields.mapping(obj, "metadata")
@@ -58,6 +62,8 @@ class Entry:
         self.owners = tuple(uid for owner in references if (uid := fields.text(owner, "uid")))
         self.terminating = bool(metadata.get("deletionTimestamp"))
         self.first_seen = self.seen = seen
+        #: For a pod in a `World`: when it started and ended by our clock, or 0.
+        self.started = self.ended = 0.0
 
     @property
     def kind(self) -> str:
@@ -114,8 +120,9 @@ class Entry:
     def word(self) -> str:
         """What the object itself says of its state, in the field that its kind uses for that."""
         status = self.mapping("status")
-        for name in ("jobDeploymentStatus", "phase", "state", "terminalState", "serviceStatus"):
-            if word := fields.text(status, name):
+        for name in (traits_of(self.key.kind).state_field, "phase", "state"):
+            word = fields.text(status, name)
+            if word:
                 return word
         for name in ("Failed", "Complete", "Succeeded", "Available", "Admitted", "Running", "Ready"):
             if self.condition(name).true:
@@ -133,18 +140,36 @@ class Event(NamedTuple):
     first: float
     last: float
 
+    #: When it last happened, by its reporter's clock.
+    reported: float = 0.0
+
     @classmethod
-    def of(cls, entry: Entry) -> Event:
-        first = entry.moment("firstTimestamp") or entry.moment("eventTime") or entry.created
-        last = max(first, entry.moment("lastTimestamp"), entry.moment("series.lastObservedTime"))
+    def of(cls, entry: Entry, before: Event | None = None) -> Event:
+        """The event with its times on our clock, given the version of it that we saw before."""
+        began = entry.moment("firstTimestamp") or entry.moment("eventTime") or entry.created
+        reported = max(began, entry.moment("lastTimestamp"), entry.moment("series.lastObservedTime"))
+        # The server stamps an event as it first arrives, which shows how wrong the reporter's clock is.
+        lag = entry.created - began
+        if not entry.created or abs(lag) <= SLACK:
+            lag = 0.0
+        first = before.first if before else min(refine(began + lag, entry.seen), entry.seen)
+        last = min(refine(reported + lag, entry.seen), entry.seen)
+        if before:
+            last = before.last if reported == before.reported else witnessed(last, entry.seen)
         return cls(
-            entry.text("involvedObject.uid") or entry.text("regarding.uid"),
-            entry.text("reason"),
-            entry.text("message") or entry.text("note"),
-            entry.text("type") == "Warning",
-            refine(first, entry.first_seen),
-            refine(last, entry.seen),
+            about=entry.text("involvedObject.uid") or entry.text("regarding.uid"),
+            reason=entry.text("reason"),
+            message=entry.text("message") or entry.text("note"),
+            warning=entry.text("type") == "Warning",
+            first=first,
+            last=last,
+            reported=reported,
         )
+
+
+def witnessed(stamp: float, seen: float) -> float:
+    """When something happened that we saw happen. Its stamp counts only if it agrees with us."""
+    return stamp if 0 <= seen - stamp <= SLACK else seen
 
 
 def refine(stamp: float, seen: float) -> float:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from .. import fields
 from ..fields import Object
 from ..model import Ref, Verdict
+from .clocks import on_our_clock
 from .entry import Entry
+from .groups import group_of, leads
 
 RECENT = 600.0
 _CANNOT_START = ("StartError", "ContainerCannotRun")
@@ -26,10 +28,12 @@ class Exit:
     reason: str
     message: str
     memory_limit: str
+    #: By our clock, whatever the node's says.
     finished: float
     seen: float
     forgiven: int = 0
     liveness: bool = False
+    leads: bool = False
 
     @property
     def counted(self) -> int:
@@ -46,17 +50,12 @@ class Exit:
         return f"container {self.container}: {', '.join(filter(None, parts))}"
 
 
-def group_of(pod: Entry) -> str:
-    """Pods of one owner that do the same work share a group."""
-    return pod.label("ray.io/group") or pod.label("training.kubeflow.org/replica-type")
-
-
 def disrupted(pod: Entry) -> bool:
     return pod.text("status.reason") == "Evicted" or pod.condition("DisruptionTarget").true
 
 
-def exits_shown(pod: Entry) -> Iterator[Exit]:
-    """The exits in a pod's status that count against it."""
+def exits_shown(pod: Entry, *, watched: bool) -> Iterator[Exit]:
+    """The exits in a pod's status that count against it. It is `watched` if we have seen it before."""
     statuses = pod.items("status.containerStatuses")
     for section, listed in (
         ("spec.initContainers", pod.items("status.initContainerStatuses")),
@@ -77,14 +76,14 @@ def exits_shown(pod: Entry) -> Iterator[Exit]:
             )
             restarts = fields.number(status, "restartCount")
             if current and (forever or fields.number(current, "exitCode")):
-                yield _exit(pod, spec, name, current, restarts + 1)
+                yield _exit(pod, spec, name, current, restarts + 1, watched)
             elif previous and (forever or fields.number(previous, "exitCode")):
                 # The count goes up only when the next run starts.
                 backing_off = fields.text(status, "state.waiting.reason") not in ("", "ContainerCreating")
-                yield _exit(pod, spec, name, previous, max(1, restarts + backing_off))
+                yield _exit(pod, spec, name, previous, max(1, restarts + backing_off), watched)
 
 
-def _exit(pod: Entry, spec: Object, container: str, ended: Object, count: int) -> Exit:
+def _exit(pod: Entry, spec: Object, container: str, ended: Object, count: int, watched: bool) -> Exit:
     return Exit(
         pod=Ref.to(pod.key, pod.uid),
         group=group_of(pod),
@@ -94,8 +93,9 @@ def _exit(pod: Entry, spec: Object, container: str, ended: Object, count: int) -
         reason=fields.text(ended, "reason") or "Error",
         message=fields.text(ended, "message"),
         memory_limit=fields.text(spec, "resources.limits.memory"),
-        finished=fields.moment(ended, "finishedAt") or pod.seen,
+        finished=on_our_clock(pod, fields.moment(ended, "finishedAt"), watched=watched),
         seen=pod.seen,
+        leads=leads(pod),
     )
 
 
@@ -109,6 +109,7 @@ def failure(exit: Exit, reason: str = "", note: str = "") -> Verdict:
         (exit.pod,),
         container=exit.container,
         retryable=exit.reason not in _CANNOT_START,
+        leads=exit.leads,
     )
 
 

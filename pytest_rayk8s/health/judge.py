@@ -13,7 +13,9 @@ from .combine import combine
 from .convention import by_convention
 from .entry import Entry
 from .registry import Registered, rule_for
+from .replicas import outdated_pods
 from .subject import Subject
+from .traits import traits_of
 from .world import World
 
 _MAX_DEPTH = 64
@@ -85,6 +87,8 @@ class Judge:
         subject = Subject(entry, self._world, self._now)
         registered = rule_for(entry.key.kind) or Registered(by_convention, False)
         own = self._own_verdict(subject, registered)
+        if own.state == "ready" and not own.phase and traits_of(entry.key.kind).keeps_old_pods:
+            own = outdated_pods(subject) or own
         below = []
         if own.phase != "succeeded" and not (entry.terminating and entry.kind != "Pod"):
             for child in {child.uid: child for child in subject.children() + subject.links}.values():

@@ -3,29 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
-from ..model import DEPLOYMENT, WORKLOAD, Key, Kind, Ref, Verdict
+from ..model import DEPLOYMENT, Key, Kind, Ref, Verdict
 from .entry import Entry
 from .subject import Subject
+from .traits import all_traits, traits_of
 from .world import OPERATORS, Operator, World
 
-_RAY = tuple(Kind("ray.io", kind) for kind in ("RayCluster", "RayJob", "RayService"))
-_WRAPPERS = (Kind("workload.codeflare.dev", "AppWrapper"), Kind("mcad.ibm.com", "AppWrapper"))
 
-#: The Deployments that upstream's manifests make, for clusters and snapshots that we did not set up.
-WELL_KNOWN: dict[str, tuple[Kind, ...]] = {
-    "kuberay-operator": _RAY,
-    "kueue-controller-manager": (WORKLOAD,),
-    "appwrapper-controller-manager": _WRAPPERS,
-    "codeflare-operator-manager": _WRAPPERS,
-    "mcad-controller": _WRAPPERS,
-    "jobset-controller-manager": (Kind("jobset.x-k8s.io", "JobSet"),),
-    "training-operator": (Kind("kubeflow.org", "PyTorchJob"),),
-    "kubeflow-trainer-controller-manager": (Kind("trainer.kubeflow.org", "TrainJob"),),
-}
-_MANAGED = {kind for kinds in WELL_KNOWN.values() for kind in kinds}
+class _WellKnown(Mapping[str, tuple[Kind, ...]]):
+    """Reads the traits afresh each time, since a conftest may add rules after this module is imported."""
+
+    def __getitem__(self, name: str) -> tuple[Kind, ...]:
+        kinds = tuple(kind for kind, traits in all_traits().items() if name in traits.operators)
+        if not kinds:
+            raise KeyError(name)
+        return kinds
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted({name for traits in all_traits().values() for name in traits.operators}))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+#: The kinds that each of upstream's Deployments manages, for clusters and snapshots that we did not set up.
+WELL_KNOWN: Mapping[str, tuple[Kind, ...]] = _WellKnown()
 REFUSAL = re.compile(r"forbidden: User \S+ cannot")
 
 VerdictOf = Callable[[Entry], Verdict | None]
@@ -45,8 +50,9 @@ def overrule(subject: Subject, verdict: Verdict, world: World, verdict_of: Verdi
 
 def _operators(subject: Subject, world: World, verdict: Verdict) -> list[Operator]:
     known = list(world.operators.values())
-    if not known and verdict.state != "ready" and _MANAGED.intersection(subject.needs_operators_of):
-        deployments = (entry for entry in subject.every(DEPLOYMENT) if entry.name in WELL_KNOWN)
+    names = {name for kind in subject.needs_operators_of for name in traits_of(kind).operators}
+    if names and not known and verdict.state != "ready":
+        deployments = (entry for entry in subject.every(DEPLOYMENT) if entry.name in names)
         known = [Operator(entry.name, WELL_KNOWN[entry.name], entry.key) for entry in deployments]
     return [each for each in known if any(kind in each.kinds for kind in subject.needs_operators_of)]
 

@@ -62,7 +62,8 @@ def rule(
         keeps_old_pods: Its pods are not replaced when their template changes, which blocks it.
         role_labels: The labels that name the roles of its pods, for `pods(role=...)`.
         roles: Given the object, the roles that its spec declares.
-        lead_role: The role that the others depend on. Among equal faults, such a pod's comes first.
+        lead_role: The role that the others depend on, as the first of `role_labels` names it.
+            Among equal faults, such a pod's comes first.
         group_label: The label that sorts its pods into groups. Exits add up within a group.
         templates: Given the object, its pod templates by group, with the lead role's or the only one
             under the empty string. Without this, `spec.template` is the only one.

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from .. import fields
 from ..model import QUEUE_LABEL, WORKLOAD, Verdict
+from .clocks import ended_at
 from .entry import Entry
+from .groups import group_of, template_of
 from .subject import Subject
+from .traits import traits_of
 
 #: How long a refusal must stand. A webhook or a missing service account can refuse a healthy pod once.
 GRACE = 5.0
@@ -25,12 +27,6 @@ def is_current(pod: Entry) -> bool:
 
 def is_up(pod: Entry) -> bool:
     return is_current(pod) and pod.condition("Ready").true
-
-
-def ended_at(pod: Entry) -> float:
-    statuses = pod.items("status.initContainerStatuses") + pod.items("status.containerStatuses")
-    stamps = [fields.moment(status, "state.terminated.finishedAt") for status in statuses]
-    return max([*stamps, *(condition.since for condition in pod.conditions()), pod.created])
 
 
 def count_pods(obj: Subject, pods: list[Entry], wanted: int, noun: str = "pods") -> Verdict:
@@ -57,7 +53,8 @@ def refusal(obj: Subject, newest_child: float = 0.0, *reasons: str) -> Verdict |
     if condition.true and "Delete" not in condition.reason:
         return refused(obj, condition.reason or "FailedCreate", condition.message, condition.since)
     events = obj.events()
-    moved_on = max([newest_child, *(event.last for event in events if event.reason in _CREATED)])
+    created = (*_CREATED, *traits_of(obj.key.kind).creation_events)
+    moved_on = max([newest_child, *(event.last for event in events if event.reason in created)])
     failures = [
         event
         for event in events
@@ -69,7 +66,7 @@ def refusal(obj: Subject, newest_child: float = 0.0, *reasons: str) -> Verdict |
     return refused(obj, failures[-1].reason, failures[-1].message, min(each.first for each in failures))
 
 
-_CREATED = ("SuccessfulCreate", "SuccessfulCreatePod", "CreatedRayCluster", "CreatedRayJobSubmitter")
+_CREATED = ("SuccessfulCreate", "SuccessfulCreatePod")
 
 
 def refused(obj: Subject, reason: str, message: str, since: float) -> Verdict:
@@ -89,13 +86,26 @@ def suspension(obj: Subject, suspended: object) -> Verdict | None:
         obj.needs_operators_of.append(WORKLOAD)
     if suspended is not True:
         return None
-    leaving = [child for child in obj.children() if child.kind in _RUNNING_KINDS]
+    leaving = [child for child in obj.children() if traits_of(child.key.kind).runs_pods]
     obj.ignore(leaving)
     if queued:
         return obj.waiting("Suspended", "waits to be admitted by its queue")
-    if any(child.kind != "Job" and child.word not in ("Succeeded", "Failed") for child in leaving):
+    if not all(map(_stays_idle, leaving)):
         return obj.waiting("Suspending", "is being suspended")
     return replace(obj.ready("Suspended", "is suspended"), phase="suspended")
 
 
-_RUNNING_KINDS = ("Pod", "Job", "RayCluster", "RayJob", "PyTorchJob", "Deployment", "StatefulSet")
+def _stays_idle(child: Entry) -> bool:
+    """Whether a suspended owner may keep this child: it has ended, or is suspended in its turn."""
+    return child.kind == "Job" or child.word in ("Succeeded", "Failed") or child.condition("Suspended").true
+
+
+def outdated_pods(obj: Subject) -> Verdict | None:
+    """The verdict on an owner whose pods still come from a template that it has replaced."""
+    pods = [pod for pod in obj.children("Pod") if is_current(pod) and obj.memory(pod).made_from]
+    templates = {group: template_of(obj, group) for group in set(map(group_of, pods))}
+    stale = sorted(pod.name for pod in pods if obj.memory(pod).made_from != templates[group_of(pod)])
+    if not stale:
+        return None
+    message = f"the template changed, but these pods still run the old one: {', '.join(stale)}"
+    return obj.blocked("TemplateChanged", message)

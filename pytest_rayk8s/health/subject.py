@@ -73,6 +73,12 @@ class Subject(Entry):
         self.reads.add(key)
         return self._world.by_key.get(key)
 
+    def was_deleted(self, group: str, kind: str, name: str, namespace: str | None = None) -> bool:
+        """Whether an object that `find` does not find was seen to go, rather than never seen."""
+        key = Key(Kind(group, kind), self.namespace if namespace is None else namespace, name)
+        self.reads.add(key)
+        return self._world.was_deleted(key)
+
     def every(self, kind: Kind) -> list[Entry]:
         self.reads.add(kind)
         return list(self._world.by_kind[kind].values())

@@ -7,11 +7,13 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .. import fields
 from ..fields import Object
-from ..model import EVENT, POD, RAY_CLUSTER, Key, Kind
+from ..model import EVENT, POD, Key, Kind
+from .clocks import date_pod
 from .entry import Entry, Event
-from .exits import Exit, exits_shown, group_of
+from .exits import Exit, exits_shown
+from .groups import group_of, template_of
+from .traits import traits_of
 
 EVENT_KINDS = (EVENT, Kind("events.k8s.io", "Event"))
 OPERATORS = "operators"
@@ -44,7 +46,9 @@ class Memory:
     #: When we saw its spec change, and when the test last wrote to it.
     changed_at: float = 0.0
     written_at: float = 0.0
-    #: For a Ray pod: its group's template at the time when that template was replaced.
+    #: When we saw each field directly under `spec` change.
+    fields_changed_at: dict[str, float] = field(default_factory=dict)
+    #: For a pod whose owner keeps old pods: its template at the time when that was replaced.
     made_from: object = None
     operator_lines: list[OperatorLine] = field(default_factory=list)
 
@@ -66,6 +70,7 @@ class World:
         self.unreadable: set[Kind] = set()
         self.touched: set[Hashable] = set()
         self.new_exits: list[Exit] = []
+        self._deleted: set[Key] = set()
         self._children: dict[str, dict[str, Entry]] = defaultdict(dict)
         self._events: dict[str, dict[str, Event]] = defaultdict(dict)
         self._memory: dict[str, Memory] = defaultdict(Memory)
@@ -73,6 +78,10 @@ class World:
     def known(self, uid: str) -> Entry | None:
         """An object that exists, or once did."""
         return self.entries.get(uid) or self.departed.get(uid)
+
+    def was_deleted(self, key: Key) -> bool:
+        """Whether we saw the object go, and nothing has taken its name since."""
+        return key in self._deleted
 
     def children(self, uid: str) -> list[Entry]:
         return list(self._children[uid].values()) if uid in self._children else []
@@ -128,6 +137,7 @@ class World:
             self._put_event(entry)
             return entry
         self.by_key[entry.key] = entry
+        self._deleted.discard(entry.key)
         for owner in entry.owners:
             self._children[owner][entry.uid] = entry
             if not old and self.memory(owner).operator_lines:
@@ -136,7 +146,8 @@ class World:
         if not old:
             self.touched.update(child.uid for child in self.children(entry.uid))
         if entry.key.kind == POD:
-            self.note_exits(entry)
+            date_pod(entry, old)
+            self._note_exits(entry, watched=old is not None)
         elif old and old.get("metadata.generation") != entry.get("metadata.generation"):
             self._note_new_spec(old, entry)
         return entry
@@ -151,8 +162,10 @@ class World:
             about = Event.of(entry).about
             self._events[about].pop(entry.uid, None)
             self.touched.add(about)
-        else:
-            self.touched.update(child.uid for child in self.children(entry.uid))
+            return
+        self.touched.update(child.uid for child in self.children(entry.uid))
+        if entry.key not in self.by_key:
+            self._deleted.add(entry.key)
 
     def drop_namespace(self, namespace: str) -> list[str]:
         """Forget a namespace altogether, and give the uids that were in it."""
@@ -161,6 +174,7 @@ class World:
             self._unlink(self.entries.pop(entry.uid))
             uids.append(entry.uid)
         del self.by_namespace[namespace]
+        self._deleted = {key for key in self._deleted if key.namespace != namespace}
         for uid in uids:
             for index in (self.departed, self._children, self._events, self._memory):
                 index.pop(uid, None)
@@ -172,7 +186,11 @@ class World:
         self.touched.update(self.lineage(exit.pod.uid))
 
     def note_exits(self, pod: Entry) -> None:
-        for exit in exits_shown(pod):
+        """Remember the exits in a version of a pod that is not itself kept."""
+        self._note_exits(pod, watched=pod.uid in self.entries)
+
+    def _note_exits(self, pod: Entry, *, watched: bool) -> None:
+        for exit in exits_shown(pod, watched=watched):
             slot = (pod.uid, exit.container)
             known = self.memory(pod.uid).exits.get(slot)
             if known and known.count >= exit.count:
@@ -187,7 +205,10 @@ class World:
 
     def _put_event(self, entry: Entry) -> None:
         event = Event.of(entry)
-        self._events[event.about][entry.uid] = event
+        events = self._events[event.about]
+        if entry.uid in events:
+            event = Event.of(entry, events[entry.uid])
+        events[entry.uid] = event
         self.touched.add(event.about)
         for exit in self.memory(event.about).exits.values():
             exit.liveness = exit.liveness or _is_liveness_kill(event, exit)
@@ -196,18 +217,26 @@ class World:
         memory = self.remember(new.uid)
         memory.changed_at = new.seen
         memory.operator_lines.clear()
-        before, after = templates(old), templates(new)
-        for exit in memory.exits.values():
+        before, after = old.mapping("spec"), new.mapping("spec")
+        for name in before.keys() | after.keys():
+            if before.get(name) != after.get(name):
+                memory.fields_changed_at[name] = new.seen
+        gone = [exit for exit in memory.exits.values() if exit.pod.uid not in self.entries]
+        replaced = _replaced_templates(old, new, {exit.group for exit in gone})
+        for exit in gone:
             # A crash of a pod that is gone says nothing about the template that replaces it.
-            group = exit.group if exit.group in before else ""
-            if before.get(group) != after.get(group) and exit.pod.uid not in self.entries:
+            if exit.group in replaced:
                 self.forgive(exit)
-        # Kueue edits the templates as it resumes a cluster, and the new pods may be seen first.
-        if new.key.kind == RAY_CLUSTER and old.get("spec.suspend") is not True:
-            for pod in self.children(new.uid):
-                group = ray_group(pod)
-                if before.get(group) != after.get(group) and self.memory(pod.uid).made_from is None:
-                    self.remember(pod.uid).made_from = before.get(group)
+        # Kueue edits the templates as it resumes an owner, and the new pods may be seen first.
+        if traits_of(new.key.kind).keeps_old_pods and old.get("spec.suspend") is not True:
+            self._note_old_pods(old, new)
+
+    def _note_old_pods(self, old: Entry, new: Entry) -> None:
+        groups = {pod.uid: group_of(pod) for pod in self.children(new.uid) if pod.key.kind == POD}
+        replaced = _replaced_templates(old, new, set(groups.values()))
+        for uid, group in groups.items():
+            if group in replaced and self.memory(uid).made_from is None:
+                self.remember(uid).made_from = replaced[group]
 
     def _unlink(self, entry: Entry) -> None:
         self.by_kind[entry.key.kind].pop(entry.uid, None)
@@ -219,22 +248,10 @@ class World:
         self.touched.update((entry.uid, entry.key, entry.key.kind, *entry.owners))
 
 
-def ray_group(pod: Entry) -> str:
-    """A Ray pod's worker group; the empty string for the head."""
-    return "" if pod.label("ray.io/node-type") == "head" else group_of(pod)
-
-
-def templates(owner: Entry) -> dict[str, object]:
-    """An owner's pod templates by worker group. The head's, or the only one, is under the empty string."""
-    found = {"": owner.get("spec.headGroupSpec") or owner.get("spec.template")}
-    for group in owner.items("spec.workerGroupSpecs"):
-        found[fields.text(group, "groupName")] = group
-    if owner.key.kind == RAY_CLUSTER:
-        found = {
-            name: [fields.dig(group, "template"), fields.dig(group, "rayStartParams")]
-            for name, group in found.items()
-        }
-    return {name: fields.canonical(template) for name, template in found.items()}
+def _replaced_templates(old: Entry, new: Entry, groups: set[str]) -> dict[str, object]:
+    """The earlier template of each of these groups whose template has changed."""
+    earlier = {group: template_of(old, group) for group in groups}
+    return {group: template for group, template in earlier.items() if template != template_of(new, group)}
 
 
 def _is_liveness_kill(event: Event, exit: Exit) -> bool:

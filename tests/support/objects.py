@@ -105,3 +105,28 @@ class Clock:
 def verdict_of(target, *others, at=0):
     """The verdict on `target`, `at` seconds after it and the others were first seen."""
     return Clock(target, *others).at(at).tracker.verdict(Key.of(target))
+
+
+def event(about, reason, message="", at=0, last=None, skew=0, type="Warning"):
+    """An event that the server stored at `at`, from a reporter whose clock is `skew` seconds ahead."""
+    obj = make("v1", "Event", f"{about['metadata']['name']}.{reason}.{at}", reason=reason, message=message)
+    obj["metadata"]["creationTimestamp"] = stamp(at)
+    obj["involvedObject"] = {"uid": about["metadata"]["uid"]}
+    obj["firstTimestamp"] = stamp(at + skew)
+    obj["lastTimestamp"] = stamp((at if last is None else last) + skew)
+    return obj | {"type": type}
+
+
+def condition(type, status="True", reason="", message="", at=0, **rest):
+    said = {"reason": reason, "message": message, "lastTransitionTime": stamp(at)}
+    return {"type": type, "status": status, **said, **rest}
+
+
+def edited(obj, **spec):
+    """The object after a change to these fields of its spec."""
+    metadata = obj["metadata"] | {"generation": obj["metadata"].get("generation", 0) + 1}
+    return obj | {"metadata": metadata, "spec": obj["spec"] | spec}
+
+
+def brief(verdict):
+    return verdict.state, verdict.reason

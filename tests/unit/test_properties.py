@@ -3,17 +3,19 @@
 import copy
 import functools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_rayk8s import fields
 from pytest_rayk8s.files.objects import load
+from pytest_rayk8s.health.replicas import is_current
 from pytest_rayk8s.model import SEVERITY
 from pytest_rayk8s.report.message import describe
 from pytest_rayk8s.waiting.offline import explain
 
 from ..support import DATA, labelled
-from ..support.objects import exited, pod
+from ..support.objects import START, exited, pod
 
 CASES = labelled(DATA / "cases")
 DROP = object()
@@ -68,31 +70,41 @@ def test_ownership_cycles(case, random):
     judge(objects, case[1]["target"])
 
 
-FAULTS = [
-    exited(137, 0, "OOMKilled"),
-    {"waiting": {"reason": "CrashLoopBackOff"}},
-    {"waiting": {"reason": "ImagePullBackOff"}},
-    {"waiting": {"reason": "ContainerCreating"}},
-]
+FAULTS = {
+    "OOMKilled": lambda at: exited(137, at - START, "OOMKilled"),
+    "CrashLoopBackOff": lambda at: {"waiting": {"reason": "CrashLoopBackOff"}},
+    "ImagePullBackOff": lambda at: {"waiting": {"reason": "ImagePullBackOff"}},
+    "ContainerCreating": lambda at: {"waiting": {"reason": "ContainerCreating"}},
+}
 
 
-@settings(max_examples=150)
-@given(
-    st.sampled_from([case for case in CASES if case[1]["state"] == "ready"]),
-    st.sampled_from(FAULTS),
-    st.data(),
-)
-def test_broken_current_pod_never_leaves_its_target_ready(case, fault, data):
-    objects, target, at = objects_of(case[0]), case[1]["target"], fields.parse_time(case[1]["at"])
-    result = explain(objects, target, None, at)
+def current_pods(case):
+    """The running pods under a ready target that has not finished."""
+    folder, label = case
+    if label["state"] != "ready":
+        return []
+    result = explain(objects_of(folder), label["target"], None, fields.parse_time(label["at"]))
+    if result.outcome.verdict.final:
+        return []
     world = result.tracker.world
-    running = [
-        e for e in world.tree(world.by_key[result.spec.targets[0]].uid) if e.text("status.phase") == "Running"
-    ]
-    pods = [
-        entry.object for entry in running if entry.kind == "Pod" and entry.owners and not entry.terminating
-    ]
-    if pods and not result.outcome.verdict.final:
-        sibling = data.draw(st.sampled_from(pods))
-        broken = pod(state=fault) | {"metadata": sibling["metadata"] | {"name": "broken", "uid": "broken"}}
-        assert judge([*objects, broken], target, at).state != "ready"
+    tree = world.tree(world.by_key[result.spec.targets[0]].uid)
+    return [entry.object for entry in tree if entry.kind == "Pod" and is_current(entry)]
+
+
+@pytest.mark.parametrize("reason", FAULTS)
+def test_broken_current_pod_never_leaves_its_target_ready(reason):
+    victims = [(case, victim) for case in CASES for victim in current_pods(case)]
+    assert len(victims) >= 10
+    for (folder, label), victim in victims:
+        target, at = label["target"], fields.parse_time(label["at"])
+        others = [obj for obj in objects_of(folder) if obj is not victim]
+        assert len(others) == len(objects_of(folder)) - 1
+
+        healthy = victim | {"status": pod(state={"running": {"startedAt": label["at"]}})["status"]}
+        assert judge([*others, healthy], target, at).state == "ready", folder
+
+        broken = victim | {"status": pod(state=FAULTS[reason](at))["status"]}
+        verdict = judge([*others, broken], target, at)
+        assert verdict.state != "ready", folder
+        causes = [(cause.reason, cause.culprit) for cause in verdict.causes]
+        assert (reason, f"Pod/{victim['metadata']['name']}") in causes, folder

@@ -8,9 +8,10 @@ from dataclasses import replace
 from ... import fields
 from ...fields import Object
 from ...model import NODE, QUEUE_LABEL, WORKLOAD, Verdict
+from ..clocks import ended_at
 from ..exits import RECENT, disrupted, failure, judge_exits
 from ..registry import rule
-from ..replicas import GRACE, ended_at
+from ..replicas import GRACE
 from ..scheduling import could_ever_fit
 from ..subject import Subject
 
@@ -39,7 +40,10 @@ def pod(obj: Subject) -> Verdict:
 
 
 def _on_lost_node(obj: Subject) -> Verdict | None:
-    node = obj.find(*NODE, obj.text("spec.nodeName"), "")
+    name = obj.text("spec.nodeName")
+    if obj.was_deleted(*NODE, name, "") and not obj.terminating:
+        return obj.blocked("NodeDeleted", f"its node {name} has been deleted")
+    node = obj.find(*NODE, name, "")
     if node and (ready := node.condition("Ready")).status in ("False", "Unknown"):
         return obj.blocked("NodeNotReady", f"its node {node.name} is not ready: {ready.message}")
     return None
@@ -86,7 +90,7 @@ def _stuck(obj: Subject, status: Object) -> Verdict | None:
     if reason in _PULL_FAILURES:
         return _failed_pull(obj, status, reason, message)
     if reason == "CreateContainerConfigError":
-        since = min((event.first for event in obj.events("Failed")), default=obj.moment("status.startTime"))
+        since = min((event.first for event in obj.events("Failed")), default=obj.started)
         return obj.after(since or obj.first_seen, GRACE, obj.error(reason, message))
     if reason == "CrashLoopBackOff":
         exit = obj.memory().exits.get((obj.uid, name))

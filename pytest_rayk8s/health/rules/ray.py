@@ -9,13 +9,23 @@ from ...fields import Object
 from ...model import SEVERITY, Verdict
 from ..entry import Entry
 from ..registry import rule
-from ..replicas import count_pods, is_current, refused, suspension
+from ..replicas import count_pods, is_current, outdated_pods, refused, suspension
 from ..subject import Subject
-from ..world import ray_group, templates
 
 OPERATORS = ("kuberay-operator",)
 _NODE_TYPE = "ray.io/node-type"
 _GROUP = "ray.io/group"
+
+
+def ray_group(pod: Entry) -> str:
+    """A Ray pod's worker group; the empty string for the head."""
+    return "" if pod.label(_NODE_TYPE) == "head" else pod.label(_GROUP)
+
+
+def _templates(cluster: Object) -> dict[str, object]:
+    groups = {fields.text(each, "groupName"): each for each in fields.items(cluster, "spec.workerGroupSpecs")}
+    groups[""] = fields.mapping(cluster, "spec.headGroupSpec")
+    return {name: [group.get("template"), group.get("rayStartParams")] for name, group in groups.items()}
 
 
 def cluster_roles(spec: Object) -> set[str]:
@@ -59,6 +69,7 @@ def wanted_workers(group: Object) -> int:
     roles=lambda cluster: cluster_roles(fields.mapping(cluster, "spec")),
     lead_role="head",
     group_label=_GROUP,
+    templates=_templates,
     operators=OPERATORS,
 )
 def ray_cluster(obj: Subject) -> Verdict:
@@ -79,26 +90,25 @@ def ray_cluster(obj: Subject) -> Verdict:
             # The autoscaler alone picks which workers leave.
             wanted = max(wanted, sum(map(is_current, pods)))
         verdicts.append(count_pods(obj, pods, wanted, f"{name} workers" if len(specs) > 1 else "workers"))
+        leaving = _named_for_deletion(spec, pods)
+        if leaving:
+            verdicts.append(obj.waiting("ScalingDown", f"has yet to remove {', '.join(leaving)}"))
     worst = max(verdicts, key=lambda each: SEVERITY[each.state])
     if worst.state == "waiting" and obj.word == "failed" and (why := obj.text("status.reason")):
         # KubeRay 1.1 and earlier say this after any error of theirs, and try again.
         return refused(obj, "FailedCreate", why, obj.moment("status.lastUpdateTime"))
     if worst.state != "ready":
         return worst if obj.mapping("status") or groups or worst.reason != "PodsMissing" else obj.no_status()
-    if outdated := _outdated(obj):
-        return outdated
+    outdated = outdated_pods(obj)
+    if outdated and obj.text("spec.upgradeStrategy.type") == "Recreate":
+        return obj.waiting("Recreating", outdated.message)
     if not obj.mapping("status"):
         return obj.no_status()
     return replace(worst, message="; ".join(each.message for each in verdicts[1:]))
 
 
-def _outdated(obj: Subject) -> Verdict | None:
-    pods = [pod for pod in obj.children("Pod") if is_current(pod) and obj.memory(pod).made_from]
-    current = templates(obj) if pods else {}
-    stale = sorted(pod.name for pod in pods if obj.memory(pod).made_from != current.get(ray_group(pod)))
-    if not stale:
-        return None
-    message = f"the template changed, but these pods still run the old one: {', '.join(stale)}"
-    if obj.text("spec.upgradeStrategy.type") == "Recreate":
-        return obj.waiting("Recreating", message)
-    return obj.blocked("TemplateChanged", message)
+def _named_for_deletion(group: Object, pods: list[Entry]) -> list[str]:
+    named = fields.dig(group, "scaleStrategy.workersToDelete")
+    if not isinstance(named, list):
+        return []
+    return sorted(pod.name for pod in pods if is_current(pod) and pod.name in named)

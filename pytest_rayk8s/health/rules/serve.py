@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
+
+import yaml
 
 from ... import fields
 from ...fields import Object
 from ...model import Verdict
+from ...suppressing import logged
 from ..digest import plain, summarize
 from ..entry import Entry
 from ..registry import rule
 from ..replicas import is_current, is_up, refusal, suspension
 from ..subject import Subject
-from ..world import ray_group
-from .ray import OPERATORS, cluster_roles, invalid_spec, wanted_workers
+from .ray import OPERATORS, cluster_roles, invalid_spec, ray_group, wanted_workers
 
 # An edit that changes nothing in the status leaves observedGeneration behind for good.
 _CATCH_UP = 15.0
+# KubeRay reads the applications' statuses before it sends a config, and again 2 s later.
+_NEXT_READ = 3.0
+# KubeRay 1.2 and earlier use the second word.
+_SENT = ("UpdatedServeApplications", "SubmittedServeDeployment")
+_REFUSED = "FailedToUpdateServeApplications"
+_UPDATING = "UpdatingApplications"
 
 
 @rule(
@@ -46,7 +55,12 @@ def ray_service(obj: Subject) -> Verdict:
     clusters = [each for each in obj.children("RayCluster") if not names or each.name in names]
     obj.ignore(each for each in obj.children("RayCluster") if each not in clusters)
     applications = fields.mapping(pending if upgrading else active, "applicationStatuses")
-    troubles = [verdict for name, app in applications.items() if (verdict := _trouble(obj, name, app))]
+    update = _update_under_way(obj)
+    if update and applications:
+        return update
+    wanted = _application_names(obj.text("spec.serveConfigV2")) or frozenset(applications)
+    judged = [_trouble(obj, name, app) for name, app in applications.items() if name in wanted]
+    troubles = [verdict for verdict in judged if verdict]
     if troubles:
         return next((each for each in troubles if each.state == "error"), troubles[0])
     if not clusters:
@@ -55,12 +69,42 @@ def ray_service(obj: Subject) -> Verdict:
         return obj.waiting("UpgradeInProgress", f"RayCluster/{upgrading} is not serving yet")
     serving = ready.true if ready.status else obj.text("status.serviceStatus") == "Running"
     if not serving or upgrading or not applications:
-        complaints = obj.events("FailedToUpdateServeApplications")
+        complaints = obj.events(_REFUSED)
         message = summarize(complaints[-1].message) if complaints else ready.message
         return obj.waiting((not ready.true and ready.reason) or "Initializing", message)
+    if wanted != set(applications):
+        shown, configured = ", ".join(sorted(applications)), ", ".join(sorted(wanted))
+        return obj.waiting(_UPDATING, f"its status shows {shown}, but its serveConfigV2 has {configured}")
     # KubeRay calls a worker ready only while a Serve replica runs on it.
     obj.relax(each for each in clusters if _only_idle_workers_unready(obj, each))
     return obj.ready(ready.reason or "Running")
+
+
+@functools.lru_cache(maxsize=64)
+def _application_names(serve_config: str) -> frozenset[str]:
+    """The applications in a serveConfigV2; none if that cannot be told."""
+    config = None
+    with logged("read a serveConfigV2", yaml.YAMLError, RecursionError):
+        # This loader makes only strings, lists and dicts.
+        config = yaml.load(serve_config, yaml.BaseLoader)
+    return frozenset(fields.text(each, "name") or "default" for each in fields.items(config, "applications"))
+
+
+def _update_under_way(obj: Subject) -> Verdict | None:
+    """Waiting, while the status may describe an earlier config with the same application names."""
+    edited = obj.memory().fields_changed_at.get("serveConfigV2")
+    if edited is None:
+        return None
+    # Events come by another watch, so we may see the answer just before the edit.
+    sent = max((event.last for event in obj.events(*_SENT) if event.last > edited - 1), default=0.0)
+    refusals = [event for event in obj.events(_REFUSED) if event.last > max(edited, sent)]
+    if refusals:
+        return obj.waiting(_REFUSED, summarize(refusals[-1].message))
+    # Events can be lost or unreadable, so their absence does not hold the service up for ever.
+    patience = _NEXT_READ if sent else _CATCH_UP
+    if obj.has_stood(max(edited, sent), patience):
+        return None
+    return obj.waiting(_UPDATING, "its status is about an earlier serveConfigV2")
 
 
 def _only_idle_workers_unready(obj: Subject, cluster: Entry) -> bool:

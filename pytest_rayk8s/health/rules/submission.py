@@ -1,6 +1,7 @@
 """A job that was submitted to a Ray cluster, as `Cluster.submit` turns it into an object.
 
 `status` is Ray's own job info. `spec.pods` lists the pods that were up when it began.
+If the info cannot be fetched, `status.unreadable` says why, and `status.refused` that Ray said no.
 """
 
 from __future__ import annotations
@@ -31,6 +32,11 @@ def submission(obj: Subject) -> Verdict:
         if fate := _fate(obj, was):
             # What the cluster's own verdict has to say, such as OOMKilled, comes first.
             return obj.error("PodLost", f"Pod/{fields.text(was, 'name')} {fate} while the job ran")
+    unreadable = obj.text("status.unreadable")
+    if obj.get("status.refused") is True:
+        return obj.error("JobUnreadable", f"Ray will not say how the job is doing: {unreadable}")
+    if unreadable:
+        return obj.waiting("Disconnected", f"Ray cannot be asked how the job is doing: {unreadable}")
     return obj.ready("Running") if status == "RUNNING" else obj.waiting(status or "NoStatus", said)
 
 

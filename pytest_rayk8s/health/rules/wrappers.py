@@ -6,18 +6,15 @@ from dataclasses import replace
 
 from ... import fields
 from ...fields import Object
-from ...model import NODE, Verdict, kind_of
+from ...model import NODE, POD, WORKLOAD, Kind, Verdict, kind_of
 from ..entry import Condition, Entry
 from ..registry import rule, rule_for
 from ..replicas import refused, suspension
 from ..scheduling import fits
 from ..subject import Subject
-from ..traits import roles_of
+from ..traits import roles_of, traits_of
 
 _SETTING = "workload.codeflare.dev.appwrapper/"
-_FINITE = ("Job", "RayJob", "PyTorchJob", "JobSet", "TrainJob", "Pod")
-# The controller notices the failure of these kinds only, and so spends a retry on no other.
-_RETRIED = ("Job", "PyTorchJob", "Pod", "JobSet")
 _OPERATORS = ("appwrapper-controller-manager", "codeflare-operator-manager", "mcad-controller")
 
 
@@ -37,7 +34,7 @@ def app_wrapper(obj: Subject) -> Verdict:
     old = obj.text("apiVersion").endswith("v1beta1")
     templates = wrapped_templates(obj.object)
     verdict = _mcad(obj, templates) if old else _v1beta2(obj, templates)
-    return replace(verdict, finite=any(fields.text(each, "kind") in _FINITE for each in templates))
+    return replace(verdict, finite=any(_is_job(kind_of(each)) for each in templates))
 
 
 def wrapped_templates(wrapper: Object) -> list[Object]:
@@ -45,6 +42,11 @@ def wrapped_templates(wrapper: Object) -> list[Object]:
     components = [fields.mapping(each, "template") for each in fields.items(wrapper, "spec.components")]
     generic = fields.items(wrapper, "spec.resources.GenericItems")
     return components + [fields.mapping(each, "generictemplate") for each in generic]
+
+
+def _is_job(kind: Kind) -> bool:
+    """Whether a component is meant to finish. The wrapper's Workload is not a component."""
+    return kind == POD or (traits_of(kind).finite and kind != WORKLOAD)
 
 
 def _running(obj: Subject, templates: list[Object]) -> Verdict:
@@ -56,10 +58,9 @@ def _running(obj: Subject, templates: list[Object]) -> Verdict:
             return obj.waiting("ComponentMissing", f"its {kind.name}/{name} does not exist")
     if not templates:
         return obj.waiting("NoComponents", "wraps nothing")
-    jobs = [child for child in obj.children() if child.kind in _FINITE]
-    endless = any(
-        child.kind not in (*_FINITE, "Workload") and rule_for(child.key.kind) for child in obj.children()
-    )
+    parts = [child for child in obj.children() if child.key.kind != WORKLOAD and rule_for(child.key.kind)]
+    jobs = [part for part in parts if _is_job(part.key.kind)]
+    endless = len(jobs) < len(parts)
     if jobs and not endless and all(map(_has_succeeded, jobs)):
         # Neither controller notices the success of every kind, and one runs a finished RayJob again.
         if any(job.kind == "RayJob" for job in jobs) or not _will_say_so(obj):
@@ -97,13 +98,16 @@ def _v1beta2(obj: Subject, templates: list[Object]) -> Verdict:
     limit, used = int(setting) if setting.isdecimal() else 3, obj.number("status.resettingCount")
     if used < limit:
         retry = f"the AppWrapper retries ({used} of {limit} retries used)"
-        obj.excuse((each for each in parts if each.kind in _RETRIED and _fails_for_good(each)), retry)
+        obj.excuse(filter(_is_retried, parts), retry)
     if phase == "Running":
         return _running(obj, templates)
     return obj.waiting(phase, "is creating its components") if phase else obj.no_status()
 
 
-def _fails_for_good(part: Entry) -> bool:
+def _is_retried(part: Entry) -> bool:
+    """The controller notices the failure of some kinds only, and never a pod that keeps restarting."""
+    if not traits_of(part.key.kind).retried_by_wrapper:
+        return False
     return part.kind != "Pod" or part.word == "Failed"
 
 
@@ -138,7 +142,7 @@ _MILESTONES = ("Backoff", "Dispatched", "Failed", "PreemptCandidate", "Preempted
 
 def _completed(obj: Subject) -> Verdict:
     """MCAD says Completed when a child has a condition of the named type, even if that is Failed."""
-    jobs = [child for child in obj.children() if child.kind in _FINITE]
+    jobs = [child for child in obj.children() if _is_job(child.key.kind)]
     if any(job.word == "Failed" or job.condition("FailureTarget").true for job in jobs):
         return obj.failed("Failed", "says Completed, but what it ran has failed")
     if not jobs and obj.number("status.failed") and not obj.number("status.Succeeded"):

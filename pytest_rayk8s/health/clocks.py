@@ -1,0 +1,69 @@
+"""Putting the times that nodes write on the API server's clock, which is also ours.
+
+A node's clock may be wrong by any amount. What we saw happen happened when we saw it. For the rest,
+the server's own stamps show how far behind the node must be.
+"""
+
+from __future__ import annotations
+
+from .. import fields
+from .entry import SLACK, Entry, witnessed
+
+_STAMPS = (
+    "state.running.startedAt",
+    "state.terminated.startedAt",
+    "state.terminated.finishedAt",
+    "lastState.terminated.startedAt",
+    "lastState.terminated.finishedAt",
+)
+
+
+def date_pod(pod: Entry, before: Entry | None) -> None:
+    """Set when a pod started and ended, given the version of it that we saw before."""
+    if before:
+        pod.started, pod.ended = before.started, before.ended
+    start = pod.moment("status.startTime")
+    if start and not pod.started:
+        pod.started = on_our_clock(pod, start, watched=before is not None)
+    if pod.text("status.phase") not in ("Failed", "Succeeded"):
+        pod.ended = 0.0
+    elif not pod.ended:
+        pod.ended = _last_change(pod, watched=before is not None)
+
+
+def ended_at(pod: Entry) -> float:
+    """When a pod ended or, if it is only on its way out, when it last changed."""
+    return pod.ended or _last_change(pod, watched=False)
+
+
+def on_our_clock(pod: Entry, stamp: float, *, watched: bool) -> float:
+    """When something in a pod happened. It was `watched` if the version before did not show it."""
+    if not stamp:
+        return pod.seen
+    if watched:
+        return witnessed(stamp, pod.seen)
+    return min(stamp + _lag(pod), pod.seen)
+
+
+def _last_change(pod: Entry, *, watched: bool) -> float:
+    stamps = [fields.moment(status, "state.terminated.finishedAt") for status in _containers(pod)]
+    stamps += [each.since for each in pod.conditions() if each.type != "PodScheduled"]
+    latest = max(stamps, default=0.0) or pod.created
+    return max(on_our_clock(pod, latest, watched=watched), pod.created)
+
+
+def _lag(pod: Entry) -> float:
+    """How far behind the pod's node is, at least: a kubelet does nothing before the pod is bound to it."""
+    if pod.text("metadata.annotations", "kubernetes.io/config.mirror"):
+        # A static pod runs before the server hears of it.
+        return 0.0
+    stamps = [fields.moment(status, path) for status in _containers(pod) for path in _STAMPS]
+    stamps += [pod.moment("status.startTime"), pod.condition("Initialized").since]
+    scheduled = pod.condition("PodScheduled")
+    bound = max(pod.created, scheduled.since if scheduled.true else 0.0)
+    lag = bound - min(filter(None, stamps), default=bound)
+    return lag if lag > SLACK else 0.0
+
+
+def _containers(pod: Entry) -> list[fields.Object]:
+    return pod.items("status.initContainerStatuses") + pod.items("status.containerStatuses")
