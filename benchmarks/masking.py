@@ -10,7 +10,8 @@ from pytest_rayk8s.masking import Redactor, inert
 
 MEGABYTE = 1_000_000
 UNITS = {
-    "a log": "2026-01-01 12:00:00,123 INFO worker.py:1841 -- step=12 loss=0.25 tokens/s: 512 token=abc123\n",
+    "a log, a secret in each line": "2026-01-01 12:00:00,123 INFO worker.py:1841 -- step=12 loss=0.25 tokens/s: 512 token=abc123\n",
+    "a log without secrets": "2026-01-01 12:00:00,123 INFO worker.py:1841 -- step=12 loss=0.25 lr: 0.001\n",
     "one long word": "a",
     "one long secret name": "token",
     "assignments": "a=",
@@ -57,4 +58,4 @@ def masking():
             (busy.text, text),
             (inert, text + "::"),
         ]
-        yield f"{name:28}" + "".join(f"{seconds(action, given):7.2f}" for action, given in runs)
+        yield f"{name:30}" + "".join(f"{seconds(action, given):7.2f}" for action, given in runs)

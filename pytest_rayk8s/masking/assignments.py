@@ -5,18 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from .names import ends_secret, is_harmless, is_word, looks_secret
+from .names import ends_secret, is_harmless, is_word, looks_secret, secret_names
 from .spans import MASK, Span
 
-# Each pattern starts only where a word does, so that no word is read more than a few times.
 _QUOTE = r"""\\{0,7}["']"""
-_NAME = r"(?<![\w.-])(?P<name>[\w.-]+)"
 _ASSIGNED = re.compile(
-    rf"{_NAME}(?P<closed>{_QUOTE}\]?)?[ \t]*(?P<sign>=>|:=|=(?!=)|:(?!:|//))(?P<gap>[ \t]*)"
+    rf"(?P<name>[\w.-]+)(?P<closed>{_QUOTE}\]?)?[ \t]*(?P<sign>=>|:=|=(?!=)|:(?!:|//))(?P<gap>[ \t]*)"
 )
-_FLAG = re.compile(rf"(?<![\w.-])(?P<name>--[\w.-]+)(?:[ \t]+|{_QUOTE}, ?(?={_QUOTE}))(?!(?:{_QUOTE})?--|=)")
+_FLAG = re.compile(rf"--[\w.-]+(?:[ \t]+|{_QUOTE}, ?(?={_QUOTE}))(?!(?:{_QUOTE})?--)")
+# The first letter of "name" is left out: it has two cases, and a fixed start is much faster to find.
 _ENV = re.compile(
-    rf"\b[Nn]ame(?:{_QUOTE})?: ?(?:{_QUOTE})?(?P<name>[\w.-]+)(?:{_QUOTE})?(?:[,\s]|\\n){{1,80}}"
+    rf"ame(?:{_QUOTE})?: ?(?:{_QUOTE})?(?P<name>[\w.-]+)(?:{_QUOTE})?(?:[,\s]|\\n){{1,80}}"
     rf"(?:{_QUOTE})?[Vv]alue(?:{_QUOTE})?: ?"
 )
 _OPENING = re.compile(r"""b?(\\{0,7})(["'])""")
@@ -28,16 +27,25 @@ _NOUNS = frozenset({"secret", "token", "credential", "credentials", "auth"})
 
 
 def assigned(text: str) -> Iterator[Span]:
-    for pattern in (_ASSIGNED, _FLAG, _ENV):
+    env_entries = (match for match in _ENV.finditer(text) if looks_secret(match["name"]))
+    for matches in (_assignments(text), env_entries):
         done = 0
-        for match in pattern.finditer(text):
-            if match.end() < done or not looks_secret(match["name"]):
-                continue
-            if pattern is _ASSIGNED and _is_part_of_a_name(match):
-                continue
-            start, done = _value_after(match)
-            if not is_harmless(text[start:done]):
-                yield start, done
+        for match in matches:
+            # Skipping what lies inside a value keeps the time linear.
+            if match.end() >= done:
+                start, done = _value_after(match)
+                if not is_harmless(text[start:done]):
+                    yield start, done
+
+
+def _assignments(text: str) -> Iterator[re.Match[str]]:
+    for name in secret_names(text):
+        assignment = _ASSIGNED.match(text, name.start())
+        if assignment and _is_part_of_a_name(assignment):
+            continue
+        match = assignment or _FLAG.match(text, name.start())
+        if match:
+            yield match
 
 
 def _value_after(match: re.Match[str]) -> Span:

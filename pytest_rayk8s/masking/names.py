@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
+import string
+from collections.abc import Iterator
 
 _WORDS = r"passw(?:or)?d|passphrase|secret|token|credential|(?:api|access|account|private)[_-]?key"
 _SECRET = re.compile(rf"{_WORDS}|[_-]key$|(?:^|[_.-])(?:pwd|pass|auth|dsn)$")
@@ -14,6 +16,8 @@ _HARMLESS = re.compile(
     r"|(?:existing|pull|tls)[_-]?secret$|(?:topology|label|taint|cache|public)[_-]key$|tokenizer|^--no-"
 )
 _HINT = re.compile(r"pass|secret|token|credential|key|pwd|auth|dsn|://")
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
+_NAME = re.compile(r"[\w.-]*")
 _SWITCHES = frozenset({"true", "false", "none", "null", "nil", "<nil>", "enabled", "disabled", "required"})
 _VARIABLE = re.compile(r"\$\([A-Z_][A-Z0-9_]*\)|\$\{[A-Z_][A-Z0-9_]*\}|\$[A-Z_]+")
 _PATH = re.compile(r"(?:/[a-z0-9._-]+){2,}")
@@ -43,6 +47,22 @@ def is_secret_flag(word: object) -> bool:
 
 def may_name_a_secret(text: str) -> bool:
     return bool(_HINT.search(text.lower()))
+
+
+def secret_names(text: str) -> Iterator[re.Match[str]]:
+    """Only words with a hint in them are looked at, since most of a log has none."""
+    # This is the one letter whose lower case is longer, which would shift every position.
+    lowered = text.replace("\u0130", "I").lower()
+    done = 0
+    for hint in _HINT.finditer(lowered):
+        if hint.start() < done:
+            continue
+        start = done + len(text[done : hint.start()].rstrip(_NAME_CHARACTERS))
+        name = _NAME.match(text, start)
+        if name:
+            done = name.end()
+            if looks_secret(name[0]):
+                yield name
 
 
 def is_harmless(value: str) -> bool:

@@ -9,12 +9,16 @@ from .names import is_word
 from .spans import Span
 
 URL_PASSWORD = re.compile(r"""://[^\s/:@"]*:([^\s/"]+)@""")
+# A pattern that starts with fixed letters is much faster, so the checks for a word's start come after them.
 _SHAPES = (
     URL_PASSWORD,
     re.compile(r"(?:Bearer|bearer|Basic) (?!authenticat|authoriz)([\w.~+/=-]{12,})"),
     re.compile(r"(eyJ(?<![\w-]eyJ)[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"),
     re.compile(r"""client-key-data[\\"]{0,8}: *[\\"]{0,8}([\w+/=]+)"""),
-    re.compile(r"\b(gh[pousr]_\w{30,}|hf_\w{30,}|AKIA[A-Z0-9]{16}|(?<!-)sk-[\w-]{30,})"),
+    re.compile(r"(gh(?<!\wgh)[pousr]_\w{30,})"),
+    re.compile(r"(hf_(?<!\whf_)\w{30,})"),
+    re.compile(r"(AKIA[A-Z0-9]{16})"),
+    re.compile(r"(sk-(?<![\w-]sk-)[\w-]{30,})"),
 )
 _KEY_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]+")

@@ -40,6 +40,7 @@ def knowing(*objects):
     [
         "HF_TOKEN=%s next",
         "DB_PASS=%s",
+        "İİİİİİİİİİ é_token=%s",
         "password = %s",
         "api_key: %s",
         "{User:me Password:%s Port:1}",
@@ -61,6 +62,12 @@ def knowing(*objects):
 )
 def test_what_looks_secret_is_masked_and_nothing_around_it(template):
     assert Redactor().text(template % "s3cr3tvalue12") == template % MASK
+
+
+@pytest.mark.parametrize("start", ["ghp_", "hf_", "sk-", "eyJabcdefgh.abcdefgh."])
+def test_well_known_token_is_masked_only_as_a_whole_word(start):
+    token = start + "a1" * 16
+    assert Redactor().text(f"got {token}, not ta{token}") == f"got {MASK}, not ta{token}"
 
 
 @pytest.mark.parametrize("levels", range(3))
