@@ -10,7 +10,7 @@ from pytest_rayk8s.masking import Redactor, inert
 
 MEGABYTE = 1_000_000
 UNITS = {
-    "a log, a secret in each line": "2026-01-01 12:00:00,123 INFO worker.py:1841 -- step=12 loss=0.25 tokens/s: 512 token=abc123\n",
+    "a log, a secret in each line": "2026-01-01 12:00:00,123 INFO worker.py:1841 -- step=12 token=abc123\n",
     "a log without secrets": "2026-01-01 12:00:00,123 INFO worker.py:1841 -- step=12 loss=0.25 lr: 0.001\n",
     "one long word": "a",
     "one long secret name": "token",
@@ -18,6 +18,7 @@ UNITS = {
     "secret assignments": "token=a ",
     "nested assignments": "token=",
     "values with commas": "token=a,a",
+    "long words after commas": "token=a," + "a" * 100_000 + "= ",
     "prose": "token: a ",
     "open quotes": 'token=\\"',
     "backslashes": "\\",

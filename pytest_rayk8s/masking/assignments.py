@@ -20,7 +20,8 @@ _ENV = re.compile(
 )
 _OPENING = re.compile(r"""b?(\\{0,7})(["'])""")
 _CLOSING = re.compile(r"""(?<!\\)(\\*)(["'\r\n])""")
-_BARE = re.compile(r"""(?:[^\s"'\\,;]|[,;](?=\w+(?![\w.-]*[=:])))+""")
+# A comma ends a bare value only before a space or another assignment.
+_BARE = re.compile(r"""(?:[^\s"'\\,;]|[,;](?=\w)(?![\w.-]*[=:]))+""")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
 _NEXT_WORD = re.compile(r""":? ["A-Za-z]""")
 _NOUNS = frozenset({"secret", "token", "credential", "credentials", "auth"})

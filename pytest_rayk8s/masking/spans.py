@@ -11,7 +11,7 @@ Span = tuple[int, int]
 
 def cover(text: str, spans: Iterable[Span]) -> str:
     """The text with one mask for each run of spans that touch or overlap."""
-    parts = []
+    parts: list[str] = []
     done = 0
     for start, end in sorted(spans):
         if start > done or not parts:
