@@ -13,9 +13,9 @@ from ..errors import Rayk8sError, Rejected
 from ..fields import Object
 from ..kube import deadline
 from ..kube.client import Client
-from ..model import EVENT, NAMESPACE, WORKLOAD, Key, Kind
+from ..model import EVENT, NAMESPACE, POD, WORKLOAD, Key, Kind
 from ..suppressing import logged
-from . import nodes, sharing
+from . import nodes, pod_groups, sharing
 from .journal import Inventory
 from .labels import MADE_BY
 from .made import Made
@@ -45,6 +45,7 @@ class Removal:
                     self._delete(key, namespaced[key])
                 if inventory.namespace:
                     self._delete_namespace()
+                self._release_pod_groups()
                 self._let_go_of_cluster_scoped()
                 if inventory.has_nodes:
                     with self._noting_refusal("its nodes"):
@@ -63,6 +64,23 @@ class Removal:
             found = self._client.find(key)
             if fields.text(found, "metadata.annotations", MADE_BY) == self._inventory.sandbox:
                 self._delete(key, fields.text(found, "metadata.uid"))
+
+    def _release_pod_groups(self) -> None:
+        """Any in our own namespace. In someone else's, only the pods that we have deleted."""
+        own = self._inventory.namespace
+        owns_namespace = Key(NAMESPACE, "", own) in self.deleted
+        namespaces = {key.namespace for key in self.deleted if key.kind == POD}
+        if owns_namespace:
+            namespaces.add(own)
+        for namespace in namespaces:
+            members = {}
+            with logged(f"list the pod groups of {namespace}", Rejected):
+                members = pod_groups.members(self._client, namespace)
+            for key, uid in members.items():
+                if (owns_namespace and namespace == own) or self.deleted.get(key) == uid:
+                    with logged(f"release {key} from its group", Rejected):
+                        self._client.delete(key, uid=uid)
+                        pod_groups.release(self._client, key, uid)
 
     def _let_go_of_cluster_scoped(self) -> None:
         for key, claim in reversed(self._inventory.objects.items()):

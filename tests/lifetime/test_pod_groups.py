@@ -1,0 +1,62 @@
+"""Kueue holds a group's deleted pods until they are replaced, and with them their namespace and queue."""
+
+import pytest
+
+from pytest_rayk8s import build
+from pytest_rayk8s.model import POD, WORKLOAD, Key
+from pytest_rayk8s.providers import launch
+from pytest_rayk8s.providers.identity import Identity
+from pytest_rayk8s.providers.journal import Journal
+from pytest_rayk8s.providers.leftovers import clear_leftovers
+from pytest_rayk8s.providers.made import Made
+from pytest_rayk8s.providers.teardown import Janitor
+from pytest_rayk8s.settings import Settings
+
+from ..support import eventually
+from .objects import group_member, namespace_key, queues, stays
+
+
+@pytest.fixture(scope="module")
+def lease(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAYK8S_STATE_DIR", str(tmp_path_factory.mktemp("state")))
+        lease = launch.acquire(Settings("embedded", ("kueue",)))
+    yield lease
+    lease.release()
+
+
+def is_running(client, pod):
+    return client.get(Key.of(pod))["status"]["phase"] == "Running"
+
+
+@pytest.mark.parametrize("members", [1, 2])
+@pytest.mark.parametrize("ending", ["own namespace", "fixed namespace", "killed"])
+def test_a_pod_group_and_its_queue_go(lease, client, state, ending, members):
+    cluster = Identity.of_cluster(client)
+    journal, name = Journal(cluster), build.unique("team")
+    made = Made(lease.provider, journal)
+    namespace = "default" if ending == "fixed namespace" else made.create_namespace("rayk8s-group")
+    objects = [*queues(name, namespace), *(group_member(name, namespace) for _ in range(members))]
+    for obj in objects:
+        made.note(client.create(obj), created=True)
+    if members == 2:
+        eventually(lambda: is_running(client, objects[-1]))
+
+    if ending == "killed":
+        journal.close()
+        assert not clear_leftovers(client, cluster).problems
+    else:
+        Janitor(client).clear(made, {}, {}, [POD, WORKLOAD])
+    keys = [Key.of(obj) for obj in objects]
+    if made.namespace:
+        keys.append(namespace_key(namespace))
+    eventually(lambda: not any(map(client.find, keys)), 25)
+
+
+def test_a_strangers_group_in_a_fixed_namespace_is_untouched(lease, client, state):
+    made, name = Made(lease.provider, Journal()), build.unique("team")
+    theirs = client.create(group_member(name, "default"))
+    made.note(client.create(group_member(name, "default")), created=True)
+    Janitor(client).clear(made, {}, {}, [POD, WORKLOAD])
+    assert stays(client, theirs)
+    assert client.get(Key.of(theirs))["metadata"]["finalizers"] == theirs["metadata"]["finalizers"]
