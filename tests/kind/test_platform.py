@@ -3,6 +3,7 @@
 import json
 import signal
 
+import kubernetes
 import pytest
 
 from pytest_rayk8s import SetupError, WorkloadError, build, stack_named
@@ -38,6 +39,25 @@ def test_image_is_loaded_once(rayk8s, caplog):
         engine.run("rmi", image)
     assert caplog.text.count(f"loading {image}") == 1
     rayk8s.apply(deployment(container={"image": image, "imagePullPolicy": "Never"})).wait_ready(idle_period=0)
+
+
+def test_node_gets_back_the_labels_and_gpus_that_it_had(rayk8s_platform):
+    def looks():
+        node = kubernetes.client.CoreV1Api(rayk8s_platform.api_client).read_node(name)
+        return node.metadata.labels, node.status.capacity.get(build.GPU, "0")
+
+    with rayk8s_platform.sandbox() as sandbox:
+        name = sandbox.node().name
+    labels, gpus = looks()
+    lent = {"kubernetes.io/arch": "lent", "example.com/new": "yes"}
+    assert "kubernetes.io/arch" in labels
+    with rayk8s_platform.sandbox() as second:
+        with rayk8s_platform.sandbox() as first:
+            first.node(gpus=1, labels=lent)
+            second.node(gpus=2, labels=lent)
+        assert looks()[0]["example.com/new"] == "yes"
+        assert looks()[1] == str(int(gpus) + 2)
+    assert looks() == (labels, gpus)
 
 
 @pytest.mark.rayk8s(containers=True, dedicated=True, stack="none")
