@@ -18,10 +18,14 @@ from unittest import mock
 from ..errors import SetupError
 from ..kube.connection import Connection
 from ..kube.library import confined
+from .sdk_kubeconfig import write_kubeconfig
 from .sdk_requests import Requests
 
 _PACKAGE = "codeflare_sdk"
 _WRITES = {"Cluster": ("apply", "up", "down"), "RayJob": ("submit", "stop", "resubmit", "delete")}
+_SET_BY_SDK = ("RAY_USE_TLS", "RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_CA_CERT")
+#: In a CI job that runs as a pod, these would lead a subprocess to the CI's own cluster.
+_OTHER_WAYS_TO_A_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_MASTER")
 
 
 class Host(Protocol):
@@ -75,7 +79,8 @@ class Binding(contextlib.ExitStack):
         self.sdk, self._requests, self._host = load(), requests, host
         api_client = self.enter_context(connection.api_client(user))
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="rayk8s-sdk-")))
-        self._set_environment(connection, folder)
+        kubeconfig = write_kubeconfig(folder / "kubeconfig", connection, requests.namespace, user)
+        self._set_environment(kubeconfig, folder)
         self.enter_context(confined(connection, api_client, requests.send))
         for module in [module for name, module in sys.modules.items() if name.startswith(f"{_PACKAGE}.")]:
             if module.__name__.endswith(".auth") and hasattr(module, "config_path"):
@@ -105,17 +110,18 @@ class Binding(contextlib.ExitStack):
                 functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs)),
             )
 
-    def _set_environment(self, connection: Connection, folder: Path) -> None:
-        ours = {"KUBECONFIG": str(connection.kubeconfig), "CODEFLARE_TLS_DIR": str(folder)}
+    def _set_environment(self, kubeconfig: Path, folder: Path) -> None:
+        ours = {"KUBECONFIG": str(kubeconfig), "CODEFLARE_TLS_DIR": str(folder)}
         # Ray's job client would send the forwarded port through the proxy.
         ours |= {
             name: f"{os.environ.get(name, '')},127.0.0.1".lstrip(",") for name in ("NO_PROXY", "no_proxy")
         }
-        touched = [*ours, "RAY_USE_TLS", "RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_CA_CERT"]
-        for name in touched:
+        for name in [*ours, *_SET_BY_SDK, *_OTHER_WAYS_TO_A_CLUSTER]:
             before = os.environ.get(name)
             self.callback(functools.partial(_restore, name, before))
         os.environ.update(ours)
+        for name in _OTHER_WAYS_TO_A_CLUSTER:
+            os.environ.pop(name, None)
 
     def _construct(self, original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         call = inspect.signature(original).bind(*args, **kwargs)

@@ -2,12 +2,15 @@
 
 import inspect
 import os
+import subprocess
 from importlib import metadata
+from pathlib import Path
 
 import kubernetes
 import pytest
 
 from pytest_rayk8s import BadInput, Rejected, SetupError, WorkloadError, build
+from pytest_rayk8s.host.programs import program
 from pytest_rayk8s.integrations.sdk import load
 
 from ..support import eventually
@@ -112,6 +115,23 @@ def test_no_other_cluster_is_reached_and_all_is_restored(rayk8s_platform):
         with pytest.raises(SetupError, match="was stopped"):
             kubernetes.client.CoreV1Api(kubernetes.client.ApiClient(elsewhere)).list_node()
     assert world() == before
+
+
+def test_a_subprocess_gets_only_our_context(rayk8s_platform, monkeypatch):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    with rayk8s_platform.sandbox() as sandbox:
+        sandbox.sdk_cluster(num_workers=0)
+        path = Path(os.environ["KUBECONFIG"])
+        assert "KUBERNETES_SERVICE_HOST" not in os.environ
+        listed = subprocess.run(
+            [program("kubectl"), "get", "rayclusters", "-o", "jsonpath={.items[*].metadata.namespace}"],
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        assert listed.stdout == sandbox.namespace
+    assert not path.exists()
+    assert os.environ["KUBERNETES_SERVICE_HOST"] == "127.0.0.1"
 
 
 @pytest.mark.rayk8s(containers=True)
