@@ -99,7 +99,7 @@ def claim(phase):
         (workload(condition("QuotaReserved", "False", message="is inactive")), ("blocked", "Pending")),
         (workload() | {"spec": {"active": False}}, ("error", "Deactivated")),
         (
-            workload() | {"status": {"admissionChecks": [{"state": "Ready"}, {"state": "Rejected"}]}},
+            workload() | {"status": {"admissionChecks": [{"state": "Rejected"}]}},
             ("error", "AdmissionCheckRejected"),
         ),
     ],
@@ -125,3 +125,9 @@ def test_node_has_a_minute_to_join():
 def test_unbound_claim(reason, state, phase):
     verdict = verdict_of(claim("Pending"), event(claim("Pending"), reason))
     assert (verdict.state, verdict.reason, verdict.phase) == (state, reason, phase)
+
+
+def test_admission_check_that_has_passed():
+    admitted = workload(condition("Admitted"))
+    admitted["status"]["admissionChecks"] = [{"state": "Ready"}]
+    assert brief(verdict_of(admitted)) == ("ready", "Admitted")

@@ -130,3 +130,11 @@ def test_gated_pod(labels, state):
         state,
         "SchedulingGated",
     )
+
+
+@pytest.mark.parametrize(("cause", "state"), [("i/o timeout", "waiting"), ("not found", "error")])
+def test_back_off_takes_its_cause_from_the_event(cause, state):
+    stuck = pod(state={"waiting": {"reason": "ImagePullBackOff"}})
+    verdict = verdict_of(stuck, event(stuck, "Failed", f"Failed to pull image: {cause}"))
+    assert verdict.state == state
+    assert verdict.message.endswith(cause)
