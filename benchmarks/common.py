@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from pytest_rayk8s import Platform
+from pytest_rayk8s.handles.session import Session
 from pytest_rayk8s.host.processes import in_background
 from pytest_rayk8s.host.programs import program
 from pytest_rayk8s.providers import launch
@@ -22,11 +23,8 @@ SDK_PYTHON = HERE.parent / ".venv-sdk-0.40.1/bin/python"
 @contextlib.contextmanager
 def platform(provider, stack="kuberay"):
     settings = dataclasses.replace(read_settings(from_environment), provider=provider, stacks=(stack,))
-    made = Platform(launch.acquire(settings))
-    try:
-        yield made
-    finally:
-        made._close()
+    with contextlib.closing(Session(launch.acquire(settings))) as session:
+        yield Platform(session)
 
 
 def run(*command, **options):

@@ -21,11 +21,9 @@ def one_wait(count):
         node = sandbox.node(cpu=1000, memory="8Ti")
         for _ in range(count):
             sandbox.apply(build.ray_cluster(workers=WORKERS, node_selector={"gate": "open"}))
-        pods, world = (
-            count * (WORKERS + 1),
-            sandbox._scope.store.tracker.world.by_namespace[sandbox.namespace],
-        )
-        assert sandbox._scope.until(lambda: sum(entry.kind == "Pod" for entry in world.values()) == pods, 600)
+        pods, store = count * (WORKERS + 1), sandbox._scope.store
+        while sum(entry.kind == "Pod" for entry in store.contents(sandbox.namespace).entries) < pods:
+            time.sleep(0.5)
         with bare_watch(sandbox, "/api/v1/{}/pods") as events:
             cpu, began = time.process_time(), time.time()
             words = ("wait", "--for=condition=Ready", "pods", "--all", "--timeout=15m")

@@ -23,9 +23,8 @@ if TYPE_CHECKING:
     from .handles.cluster import Cluster
     from .handles.job import Job
     from .handles.juju import JujuModel
-    from .handles.platform import Platform, attach
+    from .handles.platform import Platform, Sandbox, attach
     from .handles.resource import Pod, Resource
-    from .handles.sandbox import Sandbox
     from .health.registry import rule
     from .health.subject import Subject
     from .kube.channels import ExecResult, Forward

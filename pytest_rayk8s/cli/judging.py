@@ -7,21 +7,18 @@ import contextlib
 import gc
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from .. import fields
 from ..errors import BadInput
 from ..files.decoding import read_file, read_stream
 from ..files.objects import from_path, from_text
 from ..files.timeline import read_timeline
-from ..model import Key
 from ..waiting import offline
+from ..waiting.machine import StateChange
 from ..waiting.spec import IDLE_WITH_CONTAINERS, WaitSpec
 from .output import change_line, show
-
-if TYPE_CHECKING:
-    from ..handles.scope import Scope
 
 _STANDARD_INPUT = "standard input"
 
@@ -30,7 +27,7 @@ def explain(options: argparse.Namespace) -> int:
     if options.kubeconfig:
         if options.file or options.at:
             raise BadInput("--kubeconfig reads a live namespace, so it goes with neither --file nor --at")
-        return _explain_live(options)
+        return _judge_live(options, offline.at_a_glance(WaitSpec(options.namespace)), timed=False)
     if not options.file and sys.stdin.isatty():
         raise BadInput("give --file, or --kubeconfig with -n, or pipe in `kubectl get -o yaml`")
     at = fields.parse_time(options.at) if options.at else None
@@ -41,9 +38,8 @@ def explain(options: argparse.Namespace) -> int:
             objects = from_text(read_stream(sys.stdin.buffer, _STANDARD_INPUT), _STANDARD_INPUT)
         else:
             objects = from_path(Path(options.file))
-        return show(
-            offline.explain(objects, options.target, options.namespace, at), as_json=options.json, timed=False
-        )
+        result = offline.explain(objects, options.target, options.namespace, at)
+        return _show_offline(result, options, timed=False)
 
 
 def replay(options: argparse.Namespace) -> int:
@@ -55,55 +51,56 @@ def replay(options: argparse.Namespace) -> int:
         name, text = str(path), read_file(path)
     lines = read_timeline(text, name, lambda warning: print(f"warning: {warning}", file=sys.stderr))
     result = offline.replay(lines, options.target, options.namespace, options.until, options.idle_period)
-    return show(result, as_json=options.json, timed=True)
+    return _show_offline(result, options, timed=True)
 
 
 def wait(options: argparse.Namespace) -> int:
+    spec = WaitSpec(
+        options.namespace,
+        goal=options.until or "ready",
+        timeout=options.timeout,
+        idle_period=IDLE_WITH_CONTAINERS if options.idle_period is None else options.idle_period,
+        blocked_after=options.blocked_after,
+    )
+    return _judge_live(options, spec, timed=True)
+
+
+def _judge_live(options: argparse.Namespace, spec: WaitSpec, *, timed: bool) -> int:
+    # Imported late, since a command that reads a file needs none of them.
+    from ..handles.platform import attached
+    from ..handles.targets import key_of
+    from ..handles.waits import ending_within
     from ..waiting.live import LiveWait
-
-    with _attached(options) as (scope, targets):
-        spec = WaitSpec(
-            scope.namespace,
-            targets,
-            goal=options.until or "ready",
-            timeout=options.timeout,
-            idle_period=IDLE_WITH_CONTAINERS if options.idle_period is None else options.idle_period,
-            blocked_after=options.blocked_after,
-        )
-        scope.learn_secrets()
-        live = LiveWait(scope.provider.observer, scope.provider.logs, spec)
-        if not options.json:
-            live.on_change = lambda *change: print(scope.redactor.text(change_line(*change)), flush=True)
-        return _show_live(
-            scope, offline.Result(live.run(), spec, scope.store.tracker, []), options, timed=True
-        )
-
-
-def _explain_live(options: argparse.Namespace) -> int:
-    with _attached(options) as (scope, targets):
-        scope.refresh(*targets)
-        with scope.store.lock:
-            result = offline.at_a_glance(
-                WaitSpec(scope.namespace, targets), scope.store.tracker, scope.store.feed()
-            )
-        scope.provider.logs.complete(result.outcome.verdict)
-        return _show_live(scope, result, options, timed=False)
-
-
-def _show_live(scope: Scope, result: offline.Result, options: argparse.Namespace, timed: bool) -> int:
-    scope.learn_secrets()
-    with scope.store.lock:
-        return show(result, as_json=options.json, timed=timed, redactor=scope.redactor)
-
-
-@contextlib.contextmanager
-def _attached(options: argparse.Namespace) -> Iterator[tuple[Scope, tuple[Key, ...]]]:
-    from ..handles.platform import attach
 
     if not options.namespace:
         raise BadInput("name the namespace with -n")
-    with attach(options.kubeconfig, options.namespace, options.context) as sandbox:
-        yield sandbox._scope, tuple(sandbox._keys_of([options.target] if options.target else []))
+
+    def on_change(change: StateChange) -> None:
+        if timed and not options.json:
+            print(change_line(change), flush=True)
+
+    with contextlib.ExitStack() as stack:
+        if timed:
+            stack.enter_context(ending_within(spec.timeout, "the cluster was not reached"))
+        _, scope = stack.enter_context(attached(options.kubeconfig, options.namespace, options.context))
+        if options.target:
+            spec = replace(spec, targets=(key_of(scope, options.target),))
+        outcome = LiveWait(scope.provider.observer, scope.provider.logs, spec, on_change).run()
+        log = scope.store.log_of(outcome.verdict)
+        return show(outcome, spec, log, scope.redactor, as_json=options.json, timed=timed)
+
+
+def _show_offline(result: offline.Result, options: argparse.Namespace, *, timed: bool) -> int:
+    verdict, world = result.outcome.verdict, result.tracker.world
+    # Only the objects with a message of their own have been searched for secrets so far.
+    for cause in (verdict, *verdict.others[:50]):
+        entries = [world.known(ref.uid) for ref in cause.chain]
+        result.redactor.learn([entry.object for entry in entries if entry])
+    if not options.json:
+        for change in result.changes:
+            print(change_line(change._replace(verdict=result.redactor.verdict(change.verdict))))
+    log = result.tracker.log_of(verdict)
+    return show(result.outcome, result.spec, log, result.redactor, as_json=options.json, timed=timed)
 
 
 @contextlib.contextmanager

@@ -1,58 +1,40 @@
-"""Server-side apply that copes with queues and wrappers."""
+"""Server-side apply, within a deadline, that notes what it has created."""
 
 from __future__ import annotations
 
 import contextlib
-import copy
 import logging
-import re
-from typing import Any
+from collections.abc import Sequence
+from concurrent import futures
+from functools import partial
 
 from .. import build, fields
-from ..errors import BadInput, Rejected
+from ..errors import Rejected, SetupError, WaitTimeout
 from ..fields import Object
 from ..health.rules.wrappers import wrapped_templates
-from ..kube.client import FIELD_MANAGER, NotServed
-from ..model import CRD, QUEUE_LABEL, Key
-from ..stacks.catalog import stacks_that_serve
-from ..stacks.install import wait_until_served
+from ..host.processes import in_background
+from ..kube import deadline
+from ..kube.client import Applied
+from ..model import CRD, Key, Verdict
+from ..stacks.install import in_order, wait_until_served
+from ..suppressing import logged
+from . import addressing, conflicts, waits
 from .scope import Scope
 
 logger = logging.getLogger("pytest_rayk8s")
-_SERVERS_OWN = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
-# They take over fields of what they admit. The others are the names of the operators' programs.
-_QUEUE_MANAGERS = re.compile(r"kueue.*|manager|.*appwrapper.*|.*mcad.*|.*codeflare.*", re.I)
-_RECREATE = "pass recreate=True to delete it and create it again"
 
 
-def apply(scope: Scope, manifest: Object, *, force: bool, recreate: bool) -> Object:
-    """Gives the object as the server has stored it."""
+def apply_all(
+    scope: Scope, manifests: Sequence[Object], *, force: bool, recreate: bool, timeout: float | None
+) -> list[Object]:
+    """Gives the objects as the server has stored them, in the given order."""
     scope.check_alive()
-    obj = _addressed(scope, manifest)
-    key = Key.of(obj)
-    scope.redactor.learn(obj)
-    load_ray_images(scope, obj)
-    try:
-        live = _find(scope, key, obj)
-        if live and (recreate or fields.text(live, "metadata.deletionTimestamp")):
-            _make_way(scope, obj, live)
-            live = None
-        elif live:
-            _check_templates(scope, obj, live)
-        stored = _send(scope, obj, live, force)
-    except Rejected as refusal:
-        message = scope.redactor.text(f"{key} was refused: {refusal}")
-        raise Rejected(message, refusal.status, refusal.reason, refusal.conflicts) from None
-    uid = fields.text(stored, "metadata.uid")
-    scope.applied[key] = uid, obj
-    if not live:
-        scope.made[key] = uid
-    if live and fields.dig(live, "metadata.generation") != fields.dig(stored, "metadata.generation"):
-        scope.written(stored)
-    if key.kind == CRD:
-        wait_until_served(scope.provider.client, [obj])
-        scope.provider.observer.rediscover()
-    return stored
+    addressing.check_together(manifests)
+    stored: dict[int, Object] = {}
+    with waits.ending_within(timeout, f"{_name_of(manifests)} was not applied"):
+        for manifest in in_order(manifests):
+            stored[id(manifest)] = _apply(scope, manifest, force, recreate)
+    return [stored[id(manifest)] for manifest in manifests]
 
 
 def load_ray_images(scope: Scope, obj: Object) -> None:
@@ -60,128 +42,116 @@ def load_ray_images(scope: Scope, obj: Object) -> None:
     usual, chosen = build.default_ray_image(), scope.provider.settings.images.get("ray")
     if chosen:
         build.replace_image(obj, usual, chosen)
-    of_ray = any(
+    is_rays = any(
         fields.text(each, "apiVersion").startswith("ray.io/") for each in [obj, *wrapped_templates(obj)]
     )
     containers = [each for part in fields.nested(obj) for each in fields.items(part, "containers")]
     for image in {fields.text(container, "image") for container in containers} - {""}:
-        if of_ray or image in (usual, chosen):
-            scope.provider.load_image(image, if_held=True)
+        if is_rays or image in (usual, chosen):
+            _load_image(scope, Key.of(obj), image)
 
 
-def _addressed(scope: Scope, manifest: Object) -> Object:
-    obj = copy.deepcopy(manifest)
+def _load_image(scope: Scope, key: Key, image: str) -> None:
+    loading = in_background(partial(scope.provider.load_image, image, if_held=True))
+    if futures.wait([loading], deadline.left(3600)).not_done:
+        raise _timed_out(key, "LoadingImage", f"the image {image} is still being loaded into the cluster")
+    loading.result()
+
+
+def _apply(scope: Scope, manifest: Object, force: bool, recreate: bool) -> Object:
+    scope.redactor.learn(manifest)
+    obj = addressing.addressed(scope, manifest)
+    key = Key.of(obj)
+    load_ray_images(scope, obj)
     try:
-        api = scope.client.api_of(obj)
-    except NotServed as lack:
-        stacks = stacks_that_serve(fields.text(obj, "apiVersion"), fields.text(obj, "kind"))
-        advice = f"; use --rayk8s-stack {' or '.join(stacks)}" if stacks else ""
-        raise NotServed(f"{lack}{advice}", lack.status, lack.reason) from None
-    obj.pop("status", None)
-    obj["metadata"] = metadata = {
-        k: v for k, v in fields.mapping(obj, "metadata").items() if k not in _SERVERS_OWN
-    }
-    if not metadata.get("name") and (prefix := fields.text(metadata, "generateName")):
-        metadata["name"] = build.unique(prefix.rstrip("-"))
-    if not fields.text(metadata, "name"):
-        raise BadInput(f"this {api.kind.name} has no metadata.name")
-    if not api.namespaced:
-        metadata.pop("namespace", None)
-        return obj
-    if metadata.get("namespace") not in (None, "", scope.namespace):
-        logger.info("%s goes to the sandbox's namespace, not to %s", Key.of(obj), metadata["namespace"])
-    metadata["namespace"] = scope.namespace
-    for template in wrapped_templates(obj) if api.kind.name == "AppWrapper" else ():
-        if isinstance(template.get("metadata"), dict):
-            template["metadata"]["namespace"] = scope.namespace
-    return obj
+        live, replaced = _find(scope, obj), None
+        if live and (recreate or _is_terminating(live)):
+            _make_way(scope, obj, live)
+            live, replaced = None, live
+        scope.use(key)
+        with scope.made.writing(key) if scope.made else contextlib.nullcontext():
+            applied = _send(scope, obj, live, force)
+            if scope.made:
+                scope.made.note(applied.object, created=applied.created, replaces=replaced)
+    except Rejected as refusal:
+        message = scope.redactor.text(f"{key} was refused: {refusal}")
+        raise Rejected(message, refusal.status, refusal.reason, refusal.conflicts) from None
+    if _is_terminating(applied.object):
+        # The last sandbox that held it let go between our look and our write.
+        return _apply(scope, obj, force, recreate)
+    scope.applied[fields.text(applied.object, "metadata.uid")] = obj
+    if live and fields.dig(live, "metadata.generation") != fields.dig(applied.object, "metadata.generation"):
+        scope.written(applied.object)
+    if key.kind == CRD:
+        _wait_until_served(scope, obj)
+    return applied.object
 
 
-def _find(scope: Scope, key: Key, obj: Object) -> Object | None:
-    with contextlib.suppress(Rejected):
+def _find(scope: Scope, obj: Object) -> Object | None:
+    """Credentials may allow a write and no read. Who created the object is not decided by this."""
+    key = Key.of(obj)
+    with logged(f"read {key} before applying it", Rejected):
         return scope.provider.client.find(key, obj["apiVersion"].rpartition("/")[2])
-    # What may not be read may be someone else's, so it does not count as made by us.
-    return None if scope.owns_namespace else {"metadata": {}}
+    return None
 
 
 def _make_way(scope: Scope, obj: Object, live: Object) -> None:
     key = Key.of(obj)
-    if not fields.text(live, "metadata.deletionTimestamp"):
-        # Nothing is deleted for the sake of a manifest that would be refused.
-        try:
-            scope.client.create(obj, dry_run=True, strict=True)
-        except Rejected as refusal:
-            if refusal.reason != "AlreadyExists":
-                raise
-        logger.info("deleting %s to create it again", key)
-        scope.refresh(key)
+    if not _is_terminating(live):
+        _check_would_be_accepted(scope, obj)
+        scope.look_at(key)
         scope.client.delete(key, uid=fields.text(live, "metadata.uid"))
         scope.written(live, deletion=True)
-    scope.wait([key], goal="deleted")
-
-
-def _last_applied(scope: Scope, live: Object) -> Object | None:
-    uid, manifest = scope.applied.get(Key.of(live), ("", None))
-    return manifest if uid == fields.text(live, "metadata.uid") else None
-
-
-def _check_templates(scope: Scope, obj: Object, live: Object) -> None:
-    """MCAD would accept the edit and never act on it."""
-    if obj["kind"] != "AppWrapper" or "spec" not in live:
-        return
-    wanted = fields.canonical(wrapped_templates(obj))
-    if all(
-        wanted != fields.canonical(wrapped_templates(each))
-        for each in (live, _last_applied(scope, live) or {})
-    ):
-        raise Rejected(f"a wrapped template is immutable; {_RECREATE}", 422, "Immutable")
-
-
-def _send(scope: Scope, obj: Object, live: Object | None, force: bool) -> Object:
+    logger.info("waiting for the earlier %s to go, to create it again", key)
     try:
-        return scope.client.apply(obj)
+        waits.wait(scope, [key], goal="deleted", timeout=None, uids=[fields.text(live, "metadata.uid")])
+    except WaitTimeout as timeout:
+        message = f"{key} was not applied in time: it waits for the earlier one to go\n  {timeout}"
+        raise WaitTimeout(message, timeout.verdict, timeout.logs) from None
+
+
+def _check_would_be_accepted(scope: Scope, obj: Object) -> None:
+    """Nothing is deleted for the sake of a manifest that would be refused."""
+    try:
+        scope.client.create(obj, dry_run=True, strict=True)
     except Rejected as refusal:
-        if not refusal.conflicts or not live:
-            if "immutable" in str(refusal):
-                raise Rejected(f"{refusal}; {_RECREATE}", refusal.status, refusal.reason) from None
+        if refusal.reason != "AlreadyExists":
             raise
-        conflicts = refusal.conflicts
-    trimmed, last = copy.deepcopy(obj), _last_applied(scope, live)
-    managed = obj["kind"] == "AppWrapper" or QUEUE_LABEL in fields.mapping(live, "metadata.labels")
-    real = tuple(
-        (manager, path)
-        for manager, path in conflicts
-        if manager != FIELD_MANAGER
-        and not (managed and _QUEUE_MANAGERS.fullmatch(manager) and _cede(trimmed, path, last, live))
-    )
-    if real and not force:
-        owned = "; ".join(f"{path} is managed by {manager}" for manager, path in real)
-        advice = f"pass force=True to take {'them' if len(real) > 1 else 'it'} over"
-        raise Rejected(f"{owned}; {advice}{f', or {_RECREATE}' if managed else ''}", 409, "Conflict", real)
-    return scope.client.apply(trimmed, force=True)
 
 
-def _cede(obj: Object, path: str, last: Object | None, live: Object) -> bool:
-    """Leave a field to the queue that has taken it over, unless the manifest means to change it."""
-    *parents, name = path.strip(".").split(".")
-    holder, dotted = fields.mapping(obj, ".".join(parents)), path.strip(".")
-    if name not in holder:
-        return False
-    ours = fields.canonical(holder[name])
-    # Without an earlier apply to compare with, what the queue has only added to counts as unchanged.
-    same = (
-        ours == fields.canonical(fields.dig(last, dotted))
-        if last
-        else _within(ours, fields.canonical(fields.dig(live, dotted)))
-    )
-    if same or dotted == "spec.suspend":
-        del holder[name]
-    return name not in holder
+def _send(scope: Scope, obj: Object, live: Object | None, force: bool) -> Applied:
+    last_applied = scope.applied.get(fields.text(live, "metadata.uid"))
+    if live:
+        conflicts.check_templates(obj, live, last_applied)
+    try:
+        return scope.client.apply_object(obj)
+    except Rejected as refusal:
+        if refusal.conflicts:
+            trimmed = conflicts.resolved(obj, refusal, live or {}, last_applied, force)
+            return scope.client.apply_object(trimmed, force=True)
+        if "immutable" in str(refusal):
+            raise Rejected(f"{refusal}; {conflicts.RECREATE}", refusal.status, refusal.reason) from None
+        raise
 
 
-def _within(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        return all(_within(value, theirs.get(key)) for key, value in ours.items())
-    if isinstance(ours, list) and isinstance(theirs, list):
-        return len(ours) <= len(theirs) and all(map(_within, ours, theirs))
-    return bool(ours == theirs)
+def _wait_until_served(scope: Scope, definition: Object) -> None:
+    try:
+        wait_until_served(scope.provider.client, [definition])
+    except SetupError as error:
+        if deadline.left():
+            raise
+        raise _timed_out(Key.of(definition), "Installing", str(error)) from None
+    scope.provider.observer.rediscover()
+
+
+def _timed_out(key: Key, reason: str, message: str) -> WaitTimeout:
+    return WaitTimeout(f"{key} was not applied in time: {message}", Verdict("waiting", reason, message))
+
+
+def _is_terminating(obj: Object) -> bool:
+    return bool(fields.text(obj, "metadata.deletionTimestamp"))
+
+
+def _name_of(manifests: Sequence[Object]) -> str:
+    first = Key.of(manifests[0])
+    return str(first) if len(manifests) == 1 else f"{first} or another of {len(manifests)} objects"

@@ -6,19 +6,23 @@ import asyncio
 import contextlib
 import contextvars
 import functools
-from collections.abc import Callable, Coroutine, Iterable
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent import futures
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
+from ..errors import SetupError
 from ..fields import Object
 from ..host.processes import in_background
+from ..kube import deadline
 from ..model import History
 from ..waiting import cancellation
 from .cluster import Cluster
 from .job import Job
 from .juju import JujuModel
-from .platform import Platform
+from .platform import Platform, Sandbox
 from .resource import Pod, Resource
-from .sandbox import Sandbox, Target
+from .targets import Target
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,10 +45,36 @@ def _awaited(
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, Any]]:
     @functools.wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        result = await _off_loop(lambda: getattr(self.sync, method.__name__)(*args, **kwargs))
+        loop, verb = asyncio.get_running_loop(), getattr(self.sync, method.__name__)
+        positional = [_callable_off_loop(each, loop) for each in args]
+        named = {name: _callable_off_loop(each, loop) for name, each in kwargs.items()}
+        result = await _off_loop(lambda: verb(*positional, **named))
         return self if result is self.sync else _face(result)
 
     return call
+
+
+def _callable_off_loop(argument: Any, loop: asyncio.AbstractEventLoop) -> Any:
+    """A predicate is called on the wait's thread. If it is async, it is awaited on the caller's loop."""
+    if not callable(argument):
+        return argument
+
+    async def awaiting(answer: Awaitable[object]) -> object:
+        return await answer
+
+    def predicate(obj: Object) -> object:
+        answer = argument(obj)
+        if not inspect.isawaitable(answer):
+            return answer
+        running = asyncio.run_coroutine_threadsafe(awaiting(answer), loop)
+        # One that hangs must not outlast the wait's time-out, or its cancellation.
+        while not futures.wait([running], 0.05).done:
+            if not deadline.left() or cancellation.is_requested():
+                running.cancel()
+                return False
+        return running.result()
+
+    return predicate
 
 
 def _face(value: Any) -> Any:
@@ -58,7 +88,10 @@ def _face(value: Any) -> Any:
         Sandbox: AsyncSandbox,
         JujuModel: AsyncJujuModel,
     }
-    return next((face(value) for kind, face in faces.items() if isinstance(value, kind)), value)
+    for kind, face in faces.items():
+        if isinstance(value, kind):
+            return face(value)
+    return value
 
 
 class AsyncResource(Generic[R]):
@@ -67,6 +100,7 @@ class AsyncResource(Generic[R]):
     def __init__(self, sync: R) -> None:
         self.sync = sync
         self.name, self.kind, self.namespace = sync.name, sync.kind, sync.namespace
+        self.key = sync.key
         self.wrapper = _face(sync.wrapper)
 
     def __repr__(self) -> str:
@@ -74,7 +108,7 @@ class AsyncResource(Generic[R]):
 
     @property
     def object(self) -> Object:
-        return self.sync._last_seen()
+        return self.sync.last_seen
 
     @property
     def history(self) -> History:
@@ -107,7 +141,10 @@ class AsyncJob(AsyncResource[Job]):
 class AsyncCluster(AsyncResource[Cluster]):
     @property
     def head(self) -> AsyncPod:
-        return AsyncPod(Pod(self.sync._scope, self.sync._head().object))
+        heads = self.sync.pods("head", fresh=False)
+        if not heads:
+            raise SetupError(f"{self.sync.key} has no head pod now; call wait_ready() first")
+        return AsyncPod(heads[-1])
 
     @property
     def sdk(self) -> Any:

@@ -17,7 +17,13 @@ DASHBOARD_PORT = 8265
 
 
 def job_api(scope: Scope, head: Entry) -> JobApi:
-    """It closes with the sandbox."""
+    """There is one for each head, and it closes with the sandbox."""
+    if head.uid not in scope.job_apis:
+        scope.job_apis[head.uid] = _open(scope, head)
+    return scope.job_apis[head.uid]
+
+
+def _open(scope: Scope, head: Entry) -> JobApi:
     container = head.items("spec.containers")[0]
     ports = {port.get("name"): port["containerPort"] for port in fields.items(container, "ports")}
     token = _token(scope, container)
@@ -32,10 +38,12 @@ def _token(scope: Scope, container: fields.Object) -> str:
     for variable in fields.items(container, "env"):
         if variable.get("name") != "RAY_AUTH_TOKEN":
             continue
-        if not (source := fields.mapping(variable, "valueFrom.secretKeyRef")):
+        source = fields.mapping(variable, "valueFrom.secretKeyRef")
+        if not source:
             return fields.text(variable, "value")
         secret = scope.client.find(Key(SECRET, scope.namespace, source["name"]))
-        if not (encoded := fields.text(secret, "data", source["key"])):
+        encoded = fields.text(secret, "data", source["key"])
+        if not encoded:
             raise SetupError(f"Ray's token is not in Secret/{source['name']}, under {source['key']}")
         return base64.b64decode(encoded).decode().strip()
     return ""

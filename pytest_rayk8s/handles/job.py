@@ -4,24 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from .. import build, fields
-from ..errors import BadInput, Rayk8sError, SetupError, WaitFailed
+from ..errors import BadInput, Rayk8sError, Rejected, SetupError, WaitFailed
 from ..fields import Object
 from ..health.digest import plain
 from ..health.entry import Entry
 from ..health.replicas import is_up
 from ..health.rules.submission import SUBMISSION
+from ..kube import deadline
 from ..model import RAY_CLUSTER, History, Key, Verdict
 from ..ray.jobs import JobApi
+from ..suppressing import logged
 from ..waiting.polling import Poller
+from . import waits
 from .dashboard import job_api
 from .resource import Goal, Pod, Resource, Self, as_log
 from .scope import Scope
 
+#: How long an operator may take to act on a scripted end.
 _NOTICE_TIMEOUT = 30
+_POLL_EVERY = 0.25
+_ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 
 
 class Job(Resource):
@@ -40,7 +46,7 @@ class Job(Resource):
         return self.patch({"spec": {"suspend": True}})
 
     def finish(self, exit_code: int = 0, *, log: str | Sequence[str] = "") -> Job:
-        """Let its simulated pods exit."""
+        """Let its simulated pods exit, as `Pod.finish` does."""
         for pod in self._running_pods("finish()"):
             pod.finish(exit_code, log=log)
         return self
@@ -53,43 +59,68 @@ class Job(Resource):
     def _running_pods(self, action: str) -> list[Pod]:
         self._scope.simulator(action)
         self.wait_ready(idle_period=0, timeout=_NOTICE_TIMEOUT)
-        if not (running := [Pod(self._scope, pod.object) for pod in self._pods(None) if is_up(pod)]):
-            raise BadInput(f"{self._key} has already ended")
-        return running
+        running = [pod for pod in self._pods_in(self._scope.last_seen(self._top).tree) if is_up(pod)]
+        if not running:
+            raise BadInput(f"{self.key} has already ended")
+        return [Pod(self._scope, pod.object) for pod in running]
 
     def _counts(self, pod: Entry) -> bool:
         return not pod.terminating
 
 
+class _Attempt(NamedTuple):
+    """Where one run of a RayJob stands."""
+
+    id: str
+    job: str
+    deployment: str
+
+    @classmethod
+    def of(cls, obj: Object | None) -> _Attempt:
+        return cls(
+            *(fields.text(obj, "status", name) for name in ("jobId", "jobStatus", "jobDeploymentStatus"))
+        )
+
+    @property
+    def can_be_ended(self) -> bool:
+        """One that has ended already counts, so that the simulator can say so."""
+        return (self.job, self.deployment) == ("RUNNING", "Running") or self.deployment in (
+            "Complete",
+            "Failed",
+        )
+
+
 class RayJob(Job):
     def logs(self) -> str:
         """The driver's output. Once the cluster has gone, what the submitter relayed of it."""
-        obj, scope = self.object, self._scope
-        id = fields.text(obj, "status.jobId")
-        if not scope.provider.capabilities.runs_code:
-            return str(scope.simulator("logs()").ask("job-log", namespace=self.namespace, id=id)["log"])
-        with contextlib.suppress(Rayk8sError):
+        obj = self.object
+        id = _Attempt.of(obj).id
+        if self._scope.is_simulated:
+            return str(self._scope.simulator("logs()").ask("job-log", namespace=self.namespace, id=id)["log"])
+        with logged(f"ask the head of {self.key} for its log", Rayk8sError):
             return plain(self._api(obj).logs(id))
-        relayed = "".join(
-            pod.logs() for pod in self.pods() if "ray.io/node-type" not in pod._last["metadata"]["labels"]
-        )
+        submitters = [
+            pod
+            for pod in self.pods()
+            if not fields.text(pod.last_seen, "metadata.labels", "ray.io/node-type")
+        ]
+        relayed = "".join(pod.logs() for pod in submitters)
         return plain(relayed or fields.text(obj, "status.message"))
 
     def stop(self) -> Job:
         """Ask Ray to stop the driver."""
-        if not self._scope.provider.capabilities.runs_code:
+        if self._scope.is_simulated:
             return self._end("stop()", "STOPPED", "Job was intentionally stopped.", "")
         obj = self.object
-        self._api(obj).stop(fields.text(obj, "status.jobId"))
         self._scope.written(obj)
+        self._api(obj).stop(_Attempt.of(obj).id)
         return self
 
     def finish(self, exit_code: int = 0, *, log: str | Sequence[str] = "") -> Job:
         """Let the simulated driver exit. The real operator does the rest."""
         if exit_code:
-            return self._end(
-                "finish()", "FAILED", f"Job entrypoint command failed with exit code {exit_code}", log
-            )
+            message = f"Job entrypoint command failed with exit code {exit_code}"
+            return self._end("finish()", "FAILED", message, log)
         return self._end("finish()", "SUCCEEDED", "Job finished successfully.", log)
 
     def fail(self, reason: str, *, log: str | Sequence[str] = "") -> Job:
@@ -98,59 +129,54 @@ class RayJob(Job):
 
     def _end(self, action: str, status: str, message: str, log: str | Sequence[str]) -> Job:
         scope, simulator = self._scope, self._scope.simulator(action)
-
-        def attempt(obj: Object) -> tuple[str, ...]:
-            return tuple(
-                fields.text(obj, "status", name) for name in ("jobId", "jobStatus", "jobDeploymentStatus")
-            )
-
-        def can_end(obj: Object) -> bool:
-            _, job, deployment = attempt(obj)
-            return (job, deployment) == ("RUNNING", "Running") or deployment in ("Complete", "Failed")
-
-        running = attempt(self.wait(can_end, timeout=60).object)
+        running = _Attempt.of(self.wait(lambda obj: _Attempt.of(obj).can_be_ended, timeout=60).object)
+        scope.written(self._last)
         simulator.ask(
-            "job", namespace=self.namespace, id=running[0], status=status, message=message, log=as_log(log)
+            "job", namespace=self.namespace, id=running.id, status=status, message=message, log=as_log(log)
         )
         # KubeRay would look again within three seconds, and does so at once after a change.
         poke = {"metadata": {"annotations": {"rayk8s.dev/scripted-at": str(time.time())}}}
-        scope.written(scope.provider.client.patch(self._key, poke))
-        if not scope.until(
-            lambda: not (now := scope.seen(self._key)) or attempt(now.object) != running, _NOTICE_TIMEOUT
-        ):
-            raise SetupError(f"KubeRay has not noticed the end of {self._key}, which is {self.status()}")
+        scope.provider.client.patch(self.key, poke)
+
+        def has_moved_on() -> bool:
+            return _Attempt.of(scope.last_seen(self.key).object) != running
+
+        if not scope.sleep_until(has_moved_on, _NOTICE_TIMEOUT):
+            raise SetupError(f"KubeRay has not noticed the end of {self.key}, which is {self.status()}")
         return self
 
     def _api(self, obj: Object) -> JobApi:
         cluster = Key(RAY_CLUSTER, self.namespace, fields.text(obj, "status.rayClusterName"))
-        if head := self._scope.live_head(cluster):
-            return job_api(self._scope, head)
-        raise SetupError(f"{self._key} has no head that is up")
+        head = self._scope.live_head(cluster)
+        if not head:
+            raise SetupError(f"{self.key} has no head that is up")
+        return job_api(self._scope, head)
 
 
 class SubmittedJob(Job):
     """A job of Ray's own, which no Kubernetes object stands for. `object` is Ray's job info."""
 
     def __init__(self, scope: Scope, api: JobApi, id: str, cluster: Resource, pods: list[Object]) -> None:
-        metadata = {"name": id, "namespace": scope.namespace}
-        spec = {"cluster": cluster.name, "pods": pods}
-        super().__init__(
-            scope,
-            {
-                "apiVersion": f"{SUBMISSION.group}/v1",
-                "kind": SUBMISSION.name,
-                "metadata": metadata,
-                "spec": spec,
-            },
-        )
-        self._api, self._cluster = api, cluster
+        self._submission = {
+            "apiVersion": f"{SUBMISSION.group}/v1",
+            "kind": SUBMISSION.name,
+            "metadata": {"name": id, "namespace": scope.namespace},
+            "spec": {"cluster": cluster.name, "pods": pods},
+        }
+        super().__init__(scope, self._submission)
+        self._api = api
+        self._cluster = cluster
         self._info: Object = {}
         self._history = History()
 
     @property
     def object(self) -> Object:
-        if self._info.get("status") not in ("SUCCEEDED", "FAILED", "STOPPED"):
+        if self._info.get("status") not in _ENDED:
             self._info = self._api.info(self.name)
+        return dict(self._info)
+
+    @property
+    def last_seen(self) -> Object:
         return dict(self._info)
 
     @property
@@ -158,11 +184,11 @@ class SubmittedJob(Job):
         return self._history
 
     def status(self) -> Verdict:
-        with self._scope.tolerating([self._key]), self._followed():
+        with self._scope.tolerating([self.key], read_at_end=False), self._followed():
             return super().status()
 
-    def pods(self, role: str | None = None) -> list[Pod]:
-        return self._cluster.pods(role)
+    def pods(self, role: str | None = None, *, fresh: bool = True) -> list[Pod]:
+        return self._cluster.pods(role, fresh=fresh)
 
     def logs(self) -> str:
         return plain(self._api.logs(self.name))
@@ -177,34 +203,39 @@ class SubmittedJob(Job):
     def patch(self: Self, patch: Object | list[Object]) -> Self:
         raise BadInput("a submitted job cannot be changed")
 
-    def _last_seen(self) -> Object:
-        return dict(self._info)
-
     def _wait(self, goal: Goal, **options: Any) -> None:
         try:
-            with self._followed():
-                super()._wait((lambda obj: goal(obj["status"])) if callable(goal) else goal, **options)
+            with waits.ending_within(options["timeout"], f"{self.key} was not read"), self._followed():
+                super()._wait(_on_job_info(goal) if callable(goal) else goal, **options)
         except WaitFailed as failure:
             if failure.reason == "AppFailed":
                 # Ray's message holds only the last few lines.
-                with contextlib.suppress(Rayk8sError):
+                with deadline.afresh(5), logged(f"read the log of {self.key}", Rayk8sError):
                     failure.logs = self._scope.redactor.text(self.logs())
             raise
 
     @contextlib.contextmanager
     def _followed(self) -> Iterator[None]:
-        uid = build.unique(self.name)
+        metadata = {"name": self.name, "namespace": self.namespace, "uid": build.unique(self.name)}
 
         def read() -> list[Object]:
-            with contextlib.suppress(Rayk8sError):
-                self.object  # noqa: B018 - a head that has gone shows in the cluster's verdict
-            status = {
-                name: self._info.get(name) for name in ("status", "message", "error_type", "driver_exit_code")
-            }
-            return [self._last | {"metadata": self._last["metadata"] | {"uid": uid}, "status": status}]
+            return [self._submission | {"metadata": metadata, "status": self._status()}]
 
-        with Poller(self._scope.store, self.namespace, self.name, read).running(0.25):
+        with Poller(self._scope.store, self.namespace, self.name, read).running(_POLL_EVERY):
             try:
                 yield
             finally:
                 self._history = History(change for change in super().history if change.reason != "Deleted")
+
+    def _status(self) -> Object:
+        """An earlier answer never stands in for one that did not come."""
+        try:
+            info = self.object
+        except Rayk8sError as error:
+            is_refused = isinstance(error, Rejected) and error.status in (401, 403, 404)
+            return {"unreadable": self._scope.redactor.text(str(error)), "refused": is_refused}
+        return {name: info.get(name) for name in ("status", "message", "error_type", "driver_exit_code")}
+
+
+def _on_job_info(predicate: Callable[[Object], object]) -> Goal:
+    return lambda obj: "unreadable" not in obj["status"] and predicate(obj["status"])

@@ -10,12 +10,15 @@ from ..errors import BadInput
 from ..fields import Object
 from ..health.rules.juju import GROUP
 from ..integrations import juju
+from ..kube import deadline
 from ..model import Key, Kind
 from ..waiting.polling import Poller
+from . import waits
 from .scope import Scope
 
 _STATUSES = ("active", "blocked", "waiting", "maintenance", "unknown")
 _EVERY = 0.5
+_LONGEST_READ = 60
 #: python-libjuju's. Agents are idle for seconds between two hooks of one change.
 _IDLE_PERIOD = 15.0
 
@@ -46,7 +49,13 @@ class JujuModel:
         blocked_after: float | None = None,
         wait_for_exact_units: int | None = None,
     ) -> None:
-        """Wait until every unit is idle with a ready pod, and has `status` if one is given.
+        """Wait until every unit is idle with a ready pod. The other options are as for `Resource.wait`.
+
+        Args:
+            apps: By default, all.
+            status: The workload status that each must have. By default any, short of an error or blocked.
+            idle_period: By default 15 s.
+            wait_for_exact_units: The number of each application's units.
 
         >>> model.wait_for_idle(apps=["kuberay"], status="active", raise_on_blocked=True)
         """
@@ -55,22 +64,25 @@ class JujuModel:
         scope, life = self._scope, build.unique("juju")
         names = [apps] if isinstance(apps, str) else list(apps or ())
 
-        if wait_for_exact_units is not None and not names:
-            # The count is of each application's units.
-            names = list(fields.mapping(juju.read_status(self.juju), "applications"))
-
         def read() -> list[Object]:
-            objects = juju.as_objects(juju.read_status(self.juju), scope.namespace, status, life)
+            objects = juju.as_objects(self._read_status(), scope.namespace, status, life)
             return objects if names else [*objects, juju.as_model(objects, scope.namespace, life)]
 
-        targets = [Key(Kind(GROUP, "Application"), scope.namespace, name) for name in names]
-        with Poller(scope.store, scope.namespace, "juju status", read).running(_EVERY):
-            scope.wait(
-                targets or [Key(Kind(GROUP, "Model"), scope.namespace, scope.namespace)],
-                timeout=timeout,
-                idle_period=_IDLE_PERIOD if idle_period is None else idle_period,
-                raise_on_error=raise_on_error,
-                raise_on_blocked=raise_on_blocked,
-                blocked_after=blocked_after,
-                exact_units=wait_for_exact_units,
-            )
+        with waits.ending_within(timeout, "the model was not read"):
+            if wait_for_exact_units is not None and not names:
+                names = list(fields.mapping(self._read_status(), "applications"))
+            targets = [Key(Kind(GROUP, "Application"), scope.namespace, name) for name in names]
+            with Poller(scope.store, scope.namespace, "juju status", read).running(_EVERY):
+                waits.wait(
+                    scope,
+                    targets or [Key(Kind(GROUP, "Model"), scope.namespace, scope.namespace)],
+                    timeout=timeout,
+                    idle_period=_IDLE_PERIOD if idle_period is None else idle_period,
+                    raise_on_error=raise_on_error,
+                    raise_on_blocked=raise_on_blocked,
+                    blocked_after=blocked_after,
+                    exact_units=wait_for_exact_units,
+                )
+
+    def _read_status(self) -> Object:
+        return juju.read_status(self.juju, deadline.left(_LONGEST_READ))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from .. import fields
 from ..fields import Object
-from ..health.registry import rule_for
 from ..health.rules.wrappers import wrapped_templates
+from ..health.traits import traits_of
 from ..model import POD, RAY_CLUSTER, Kind, kind_of
 from .cluster import Cluster
 from .job import Job, RayJob
@@ -29,5 +29,6 @@ def handle_for(scope: Scope, obj: Object) -> Resource:
 
 def _class_of(obj: Object) -> type[Resource]:
     kind = kind_of(obj)
-    rule = rule_for(kind)
-    return _SPECIAL.get(kind) or (Job if rule and rule.finite else Resource)
+    if kind in _SPECIAL:
+        return _SPECIAL[kind]
+    return Job if traits_of(kind).finite else Resource

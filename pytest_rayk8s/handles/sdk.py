@@ -37,15 +37,16 @@ class _Host:
         load_ray_images(self._scope, obj)
 
     def made(self, obj: Object) -> None:
-        if uid := fields.text(obj, "metadata.uid"):
-            self._scope.made[Key.of(obj)] = uid
+        """The server has answered 201. It does that for reviews too, which are not stored."""
+        scope = self._scope
+        if scope.made and fields.text(obj, "metadata.uid"):
+            scope.guard.add(Key.of(obj), scope.guard.opened_at)
+            scope.made.note(obj, created=True)
 
     def check_queue(self, name: str) -> None:
         client = self._scope.provider.client
-        names = [
-            Key.of(each).name
-            for each in client.list_all(client.api_named("LocalQueue"), self._scope.namespace)[0]
-        ]
+        queues, _ = client.list_all(client.api_named("LocalQueue"), self._scope.namespace)
+        names = [Key.of(queue).name for queue in queues]
         if name not in names:
             raise BadInput(f"there is no LocalQueue {name!r}; this sandbox has: {', '.join(names) or 'none'}")
 
@@ -55,10 +56,11 @@ class _Host:
     def has_dashboard(self, cluster: str) -> bool | None:
         if not self._head_uid(cluster):
             return False
-        return True if not self._scope.provider.capabilities.runs_code else None
+        return True if self._scope.is_simulated else None
 
     def dashboard_url(self, cluster: str) -> str:
-        if not self._scope.provider.capabilities.runs_code or not (uid := self._head_uid(cluster)):
+        uid = self._head_uid(cluster)
+        if self._scope.is_simulated or not uid:
             return "Dashboard not available: no real head is up"
         if uid not in self._urls:
             self._urls[uid] = Cluster(self._scope, self._scope.client.get(self._key(cluster))).forward().url
@@ -68,7 +70,8 @@ class _Host:
         return Key(RAY_CLUSTER, self._scope.namespace, cluster)
 
     def _head_uid(self, cluster: str) -> str:
-        return head.uid if (head := self._scope.live_head(self._key(cluster))) else ""
+        head = self._scope.live_head(self._key(cluster))
+        return head.uid if head else ""
 
     def _adjust_containers(self, obj: Object) -> None:
         provider = self._scope.provider
@@ -96,9 +99,9 @@ def sdk_cluster(scope: Scope, binding: sdk.Binding, wrapping: str, config: Objec
         usual[wrapping] = True
     for name in [name for name in usual if name.endswith("_requests") and name in config]:
         # A larger request must not exceed the small limit.
-        usual[name.replace("_requests", "_limits")] = max(
-            config[name], usual[name.replace("_requests", "_limits")], key=lambda amount: _size(name, amount)
-        )
+        limit = name.replace("_requests", "_limits")
+        if _size(name, config[name]) > _size(limit, usual[limit]):
+            usual[limit] = config[name]
     with sdk.quietly():
         made = binding.sdk.Cluster(binding.sdk.ClusterConfiguration(**usual | config))
     (getattr(made, "apply", None) or made.up)()
@@ -113,4 +116,6 @@ def sdk_cluster(scope: Scope, binding: sdk.Binding, wrapping: str, config: Objec
 
 def _size(field: str, amount: int | str) -> float:
     """To the SDK, a plain number of memory is gigabytes."""
-    return (fields.quantity(amount) or 0) * (1e9 if isinstance(amount, int) and "memory" in field else 1)
+    if isinstance(amount, int) and "memory" in field:
+        return amount * 1e9
+    return fields.quantity(amount) or 0

@@ -67,7 +67,6 @@ class World:
         #: Deleted objects, of which only the identity and owners are kept.
         self.departed: dict[str, Entry] = {}
         self.operators: dict[str, Operator] = {}
-        self.unreadable: set[Kind] = set()
         self.touched: set[Hashable] = set()
         self.new_exits: list[Exit] = []
         self._deleted: set[Key] = set()

@@ -6,6 +6,7 @@ from .options import pytest_addoption, pytest_configure, pytest_report_header
 from .outcomes import (
     pytest_runtest_call,
     pytest_runtest_makereport,
+    pytest_runtest_teardown,
     pytest_terminal_summary,
     pytest_timeout_cancel_timer,
     pytest_timeout_set_timer,
@@ -23,6 +24,7 @@ __all__ = [
     "pytest_runtest_call",
     "pytest_runtest_makereport",
     "pytest_runtest_setup",
+    "pytest_runtest_teardown",
     "pytest_sessionfinish",
     "pytest_terminal_summary",
     "pytest_testnodedown",

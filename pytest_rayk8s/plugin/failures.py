@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import time
 from pathlib import Path
@@ -11,11 +10,12 @@ from typing import Any
 
 import pytest
 
-from ..errors import Rayk8sError, SetupError
+from ..errors import Rayk8sError, SetupError, WaitFailed
 from ..handles.scope import Scope
 from ..health.digest import plain
-from ..masking import Redactor
+from ..masking import Redactor, inert
 from ..report import evidence, github
+from ..suppressing import logged
 from .options import settings_of
 from .pool import Pool
 from .run import BEGAN
@@ -23,44 +23,51 @@ from .run import BEGAN
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 
 
-def examine(item: pytest.Item, call: pytest.CallInfo[None], report: pytest.TestReport, pool: Pool) -> None:
-    scopes = _scopes(pool)
-    error = call.excinfo.value if call.excinfo else None
-    if not report.failed or not call.excinfo or not error:
-        # What a skipped or expectedly failing test leaves unheard is not the next test's fault.
-        _forget_alarms(scopes)
-        return
+def describe(
+    item: pytest.Item,
+    call: pytest.CallInfo[None],
+    report: pytest.TestReport,
+    pool: Pool,
+    further: list[WaitFailed],
+    saved_at: str | None,
+) -> None:
+    """Complete a failed report. `saved_at` is given if it is too late to save evidence."""
+    assert call.excinfo
+    error = call.excinfo.value
     through_us = any(str(frame.path).startswith(_PACKAGE) for frame in call.excinfo.traceback)
     # Anything else that comes from inside this package is a bug of ours, and needs its whole traceback.
     if through_us and isinstance(error, (Rayk8sError, ValueError, TimeoutError, pytest.fail.Exception)):
         _shorten(item, call.excinfo, report)
-    if isinstance(error, SetupError) and (first := pool.reported.get(str(error))):
-        if call.when == "setup" or "platform has died" in str(error):
+    if isinstance(error, SetupError):
+        first = pool.reported.setdefault(str(error), item.nodeid)
+        if first != item.nodeid and (call.when == "setup" or "platform has died" in str(error)):
             report.longrepr = f"SetupError: {str(error).splitlines()[0]} (in full under {first})"
             return
-    elif isinstance(error, SetupError):
-        pool.reported[str(error)] = item.nodeid
-    diagnosis = f"{type(error).__name__}: {error}"
-    for scope in scopes:
-        diagnosis = scope.redactor.text(diagnosis)
-    where = collect(item, pool, error, diagnosis) if call.when != "teardown" else ""
+
+    diagnosis = _diagnosis(pool, error)
+    where = save(item, pool, error) if saved_at is None else saved_at
+    lines = [f"also {type(each).__name__}: {each}" for each in further]
+    if not isinstance(error, Rayk8sError) and not further:
+        lines += _what_is_not_ready(pool)
     if where:
-        also = "" if isinstance(error, Rayk8sError) else _state_of(scopes)
-        _add_section(report, f"{also}evidence: {where}")
+        lines.append(f"evidence: {where}")
         for properties in (report.user_properties, item.user_properties):
             properties += [("rayk8s_diagnosis", plain(diagnosis.splitlines()[0])), ("rayk8s_evidence", where)]
-    if pool.platform and settings_of(item.config).keep == "failed":
-        for scope in scopes:
-            pool.platform._keep(scope.namespace)
-        pool.platform._lease.keep()
-    _forget_alarms(scopes)
-    details = {
-        "message": diagnosis,
-        "evidence": where,
-        "file": str(item.path),
-        "line": _line_of(item, call.excinfo),
-    }
+    if lines:
+        _add_section(report, inert(plain("\n".join(lines))))
+    line = _line_of(item, call.excinfo)
+    details = {"message": diagnosis, "evidence": where, "file": str(item.path), "line": line}
     report.rayk8s = details  # type: ignore[attr-defined]
+
+
+def save(item: pytest.Item, pool: Pool, error: BaseException) -> str:
+    """Write the evidence, keep what the options say to keep, and give where the evidence is."""
+    where = collect(item, pool, error, _diagnosis(pool, error))
+    if pool.session and settings_of(item.config).keep == "failed":
+        pool.session.lease.keep()
+        for scope in pool.session.scopes:
+            pool.session.keep(scope)
+    return where
 
 
 def collect(item: pytest.Item, pool: Pool, error: BaseException | None, diagnosis: str) -> str:
@@ -71,25 +78,26 @@ def collect(item: pytest.Item, pool: Pool, error: BaseException | None, diagnosi
         evidence.begin(folder)
         evidence.write_index(folder, item.nodeid, Redactor().text(diagnosis))
         # The namespace of the failure comes first, and has the folder itself.
-        found = [
-            (scope, next((f for f in scope.findings if f.error is error), None)) for scope in _scopes(pool)
-        ]
-        for index, (scope, finding) in enumerate(sorted(found, key=lambda pair: pair[1] is None)):
-            scope.learn_secrets()
-            facts = (
-                repr(pool.platform).strip("<>"),
-                scope.namespace,
-                scope.provider.logs,
-                scope.redactor,
-                finding,
+        scopes = sorted(_scopes(pool), key=lambda scope: _finding_in(scope, error) is None)
+        for scope in scopes:
+            scope.provider.observer.learn_secrets(scope.namespace)
+            case = evidence.Case(
+                test=item.nodeid,
+                diagnosis=diagnosis,
+                platform=repr(pool.platform).strip("<>"),
+                namespace=scope.namespace,
+                observer=scope.provider.observer,
+                log_files=scope.provider.logs.files,
+                redactor=scope.redactor,
+                finding=_finding_in(scope, error),
+                began=began,
+                offsets=offsets,
             )
-            case = evidence.Case(item.nodeid, diagnosis, *facts, began, offsets)
-            evidence.Collector(case, folder / scope.namespace if index else folder).collect()
+            evidence.Collector(case, folder if scope is scopes[0] else folder / scope.namespace).collect()
     except Exception as problem:
         return f"none, because collecting it failed: {problem!r}"
-    with contextlib.suppress(ValueError):
-        folder = folder.relative_to(item.config.invocation_params.dir)
-    return f"{folder}{os.sep}"
+    started_in = item.config.invocation_params.dir
+    return f"{folder.relative_to(started_in) if folder.is_relative_to(started_in) else folder}{os.sep}"
 
 
 def tell_github(terminal: Any, reports: list[Any]) -> None:
@@ -100,7 +108,7 @@ def tell_github(terminal: Any, reports: list[Any]) -> None:
         terminal.write_line(github.annotation(file, found["line"], report.nodeid, found["message"]))
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         with (
-            contextlib.suppress(OSError),
+            logged("write the job's summary", OSError),
             Path(path).open("a", encoding="utf-8", errors="replace") as summary,
         ):
             # GitHub drops a summary of more than 1 MiB.
@@ -111,33 +119,30 @@ def tell_github(terminal: Any, reports: list[Any]) -> None:
 
 def _scopes(pool: Pool) -> list[Scope]:
     """The test's own first."""
-    sandboxes = reversed(pool.platform._sandboxes) if pool.platform else ()
-    return [scope for sandbox in sandboxes for scope in (sandbox._scope, *sandbox._scope.borrowed)]
+    own = reversed(pool.session.scopes) if pool.session else ()
+    return [each for scope in own for each in (scope, *scope.borrowed)]
 
 
-def _forget_alarms(scopes: list[Scope]) -> None:
-    for scope in scopes:
-        scope.findings.clear()
-        with scope.store.lock:
-            scope.store.tracker.alarms.take_unheard(scope.namespace)
+def _finding_in(scope: Scope, error: BaseException | None) -> evidence.Finding | None:
+    return next((finding for finding in scope.findings if finding.error is error), None)
 
 
-def _state_of(scopes: list[Scope]) -> str:
+def _diagnosis(pool: Pool, error: BaseException) -> str:
+    diagnosis = f"{type(error).__name__}: {error}"
+    for scope in _scopes(pool):
+        diagnosis = scope.redactor.text(diagnosis)
+    return diagnosis
+
+
+def _what_is_not_ready(pool: Pool) -> list[str]:
     """An assertion or a time-out says nothing of the cluster, whose state may well be the cause."""
-    lines = []
-    for scope in scopes:
-        with scope.store.lock:
-            tracker = scope.store.tracker
-            keys = [
-                e.key for e in tracker.world.by_namespace[scope.namespace].values() if tracker.is_work(e.key)
-            ]
-            verdicts = [(key, tracker.verdict(key)) for key in keys]
-        lines += [
-            scope.redactor.text(f"{key} is {verdict}\n")
-            for key, verdict in verdicts
-            if verdict.state != "ready"
-        ]
-    return plain("".join(lines[:10]))
+    lines = [
+        scope.redactor.text(f"{key} is {verdict}")
+        for scope in _scopes(pool)
+        for key, verdict in scope.store.contents(scope.namespace).work.items()
+        if verdict.state != "ready"
+    ]
+    return lines[:10]
 
 
 def _add_section(report: pytest.TestReport, text: str) -> None:
@@ -157,7 +162,9 @@ def _shorten(
     if not users:
         report.longrepr = f"{excinfo.typename}: {excinfo.value}"
         return
-    last: TracebackType = users[-1]._rawentry
+    last: TracebackType = excinfo.tb
+    while last.tb_next and last.tb_frame is not users[-1].frame.raw:
+        last = last.tb_next
     last.tb_next = None
     excinfo.value.__suppress_context__ = True
     report.longrepr = item.repr_failure(

@@ -2,35 +2,43 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .matrix import choice
+from .choice import choice
 from .options import settings_of
-from .run import pool_of
+from .run import OWN_SCOPE, pool_of
 
 if TYPE_CHECKING:
     from ..handles.asynchronous import AsyncSandbox
     from ..handles.cluster import Cluster
-    from ..handles.platform import Platform
-    from ..handles.sandbox import Sandbox
+    from ..handles.platform import Platform, Sandbox
 
 
 @pytest.fixture(scope="session")
-def rayk8s_platform(request: pytest.FixtureRequest) -> Platform:
+def rayk8s_platform(request: pytest.FixtureRequest) -> Iterator[Platform]:
     """Kubernetes with the stack installed and proven to answer."""
-    settings = settings_of(request.config)
-    return pool_of(request.config).get(
-        getattr(request, "param", None) or choice(settings.stack, settings.k8s, "")
-    )
+    settings, pool = settings_of(request.config), pool_of(request.config)
+    platform = pool.get(getattr(request, "param", None) or choice(settings.stack, settings.k8s, ""))
+    session = pool.session
+    assert session, "the pool has one for each platform"
+    yield platform
+    # A sandbox that nobody has closed still owes its faults.
+    with contextlib.ExitStack() as stack:
+        for scope in session.scopes:
+            stack.callback(session.close_sandbox, scope)
 
 
 @pytest.fixture
 def rayk8s(rayk8s_platform: Platform, request: pytest.FixtureRequest) -> Iterator[Sandbox]:
     """This test's own namespace."""
     sandbox = rayk8s_platform.sandbox(request.node.name.removeprefix("test_"))
+    session = pool_of(request.config).session
+    if session and session.scopes:
+        request.node.stash[OWN_SCOPE] = session.scopes[-1]
     yield sandbox
     sandbox.close()
 
@@ -69,5 +77,4 @@ def ray_cluster(rayk8s: Sandbox, ray_cluster_spec: Any) -> Cluster:
 @pytest.fixture
 def rayk8s_sdk(rayk8s: Sandbox) -> Sandbox:
     """`rayk8s`, with the test's own codeflare-sdk calls bound to it."""
-    rayk8s._bind_sdk()
-    return rayk8s
+    return rayk8s.bind_sdk()

@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Generator
-from typing import Any, NamedTuple
+from typing import Any
 
 import pytest
 
+from .choice import FIXTURE, Choice, choice
 from .options import headline, is_configured, settings_of
+from .run import note_test_start
 
-FIXTURE = "rayk8s_platform"
 _MARKER_ARGUMENTS = {"containers", "stack", "dedicated"}
-
-
-class Choice(NamedTuple):
-    stack: str
-    k8s: str
-    #: The test that has the platform to itself.
-    only_for: str = ""
-
-
-# Older pytest compares a fixture's parameters by identity.
-choice = functools.cache(Choice)
 
 
 def marked(node: pytest.Item, argument: str) -> Any:
@@ -95,12 +84,10 @@ def pytest_collection_modifyitems(
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    from .run import note_test_start
-
     note_test_start(item)
     if not item.get_closest_marker("rayk8s"):
         return
-    from ..providers.launch import provider_name
+    from ..providers.launch import capabilities
     from ..stacks.catalog import STACKS
 
     settings, wanted = settings_of(item.config), _stacks_of(item)
@@ -110,7 +97,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         )
     if wanted and settings.stacks and set(wanted).isdisjoint(settings.stacks):
         raise pytest.skip.Exception(f"needs the stack {' or '.join(wanted)}", _use_item_location=True)
-    if marked(item, "containers") and provider_name(settings) == "embedded":
+    if marked(item, "containers") and not capabilities(settings).runs_code:
         if settings.provider == "auto" and settings.strict:
             pytest.fail(
                 "SetupError: this test needs containers, and no container engine answers (--rayk8s-strict)",

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .matrix import FIXTURE
+from .choice import FIXTURE
 from .run import NOTES, POOL
 
 if TYPE_CHECKING:
     from .pool import Pool
 
+_IS_RUNNING: pytest.StashKey[bool] = pytest.StashKey()
 _TIMER: pytest.StashKey[threading.Timer] = pytest.StashKey()
 
 
@@ -27,11 +28,30 @@ def _pool_for(item: pytest.Item) -> Pool | None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    """The watch outlives the wait: an error that nothing raised fails the test."""
-    yield
-    if (pool := _pool_for(item)) and pool.platform:
-        for sandbox in list(pool.platform._sandboxes):
-            sandbox._scope.raise_unheard()
+    """The watch outlives the wait: a fault that is still open fails the test."""
+    item.stash[_IS_RUNNING] = True
+    try:
+        yield
+    finally:
+        item.stash[_IS_RUNNING] = False
+    pool = _pool_for(item)
+    if pool and pool.session:
+        from . import faults
+
+        faults.raise_open(pool.session)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    """Any test's teardown may close a sandbox of a wider scope, whether or not the test used it."""
+    pool = item.config.stash.get(POOL, None)
+    if not pool or not pool.session:
+        yield
+        return
+    from . import faults
+
+    with faults.tearing_down(item, pool, pool.session):
+        yield
 
 
 @pytest.hookimpl(wrapper=True)
@@ -39,10 +59,12 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if (pool := _pool_for(item)) and (call.excinfo or call.when == "call"):
-        from . import failures
+    pool = item.config.stash.get(POOL, None) if call.when == "teardown" else _pool_for(item)
+    if pool and call.excinfo:
+        from . import faults
 
-        failures.examine(item, call, report, pool)
+        # A report that is made while the test still runs is a subtest's.
+        faults.examine(item, call, report, pool, is_subtest=item.stash.get(_IS_RUNNING, False))
     return report
 
 
@@ -72,9 +94,11 @@ def pytest_timeout_cancel_timer(item: pytest.Item) -> None:
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
     if notes := config.stash.get(NOTES, []):
+        from ..masking import inert
+
         terminalreporter.section("rayk8s")
         for note in dict.fromkeys(notes):
-            terminalreporter.write_line(note)
+            terminalreporter.write_line(inert(note))
     failed = [*terminalreporter.stats.get("failed", ()), *terminalreporter.stats.get("error", ())]
     ours = [report for report in failed if hasattr(report, "rayk8s")]
     if ours and os.environ.get("GITHUB_ACTIONS") == "true" and not hasattr(config, "workerinput"):

@@ -13,15 +13,17 @@ import pytest
 
 from ..errors import BadInput, SetupError
 from ..handles.platform import Platform
+from ..handles.session import Session
 from ..host.cache import progress
 from ..providers import launch
-from .matrix import Choice
+from .choice import Choice
 from .options import settings_of
 
 
 class Pool:
     def __init__(self, config: pytest.Config, run: str) -> None:
         self.platform: Platform | None = None
+        self.session: Session | None = None
         #: The set-up errors that have been shown in full.
         self.reported: dict[str, str] = {}
         self._config, self._run = config, run
@@ -47,23 +49,25 @@ class Pool:
         except (SetupError, BadInput) as error:
             self._failures[choice] = str(error)
             raise SetupError(str(error)) from None
-        self.platform, self._choice = Platform(lease), choice
+        self.session, self._choice = Session(lease), choice
+        self.platform = Platform(self.session)
         if settings.keep == "always":
             lease.keep()
         return self.platform
 
     def log_sizes(self) -> dict[str, int]:
-        files = self.platform._provider.logs.files if self.platform else {}
+        files = self.session.provider.logs.files if self.session else {}
         return {name: path.stat().st_size for name, path in files.items() if path.exists()}
 
     def release(self) -> None:
-        platform, self.platform = self.platform, None
-        if not platform:
+        session, self.session, self.platform = self.session, None, None
+        if not session:
             return
-        self._notes += platform._close()
-        if (record := platform._lease.record) and record.kept:
+        self._notes += session.close()
+        record = session.lease.record
+        if record and record.kept:
             self._notes += launch.kept_advice(record)
-        self._notes += [f"  kept the namespace {name}" for name in sorted(platform._kept)]
+        self._notes += [f"  kept the namespace {name}" for name in sorted(session.kept)]
 
     def close(self) -> list[str]:
         """Gives what the user should know."""

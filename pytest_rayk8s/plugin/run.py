@@ -14,6 +14,7 @@ from typing import IO, TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from ..handles.scope import Scope
     from .pool import Pool
 
 POOL: pytest.StashKey[Pool] = pytest.StashKey()
@@ -21,6 +22,8 @@ POOL: pytest.StashKey[Pool] = pytest.StashKey()
 NOTES: pytest.StashKey[list[str]] = pytest.StashKey()
 #: When the test began, and how long each local operator's log was then.
 BEGAN: pytest.StashKey[tuple[float, dict[str, int]]] = pytest.StashKey()
+#: Of the sandbox that ends with the test.
+OWN_SCOPE: pytest.StashKey[Scope] = pytest.StashKey()
 _RUN_LOCK: pytest.StashKey[IO[bytes]] = pytest.StashKey()
 _WORKER_KEY = "rayk8s"
 

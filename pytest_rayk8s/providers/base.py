@@ -17,7 +17,7 @@ from ..kube.connection import Connection
 from ..model import NODE, Key, Verdict
 from ..settings import Settings
 from ..stacks import Component
-from ..waiting.lines import operator_line
+from ..waiting.lines import OperatorSeen
 from ..waiting.logs import Logs
 from ..waiting.observer import Observer
 from . import nodes
@@ -109,21 +109,17 @@ class Provider(ABC):
         self.observer.start()
 
     def _node_keys(self) -> list[Key]:
-        store = self.observer.store
-        with store.lock:
-            return [node.key for node in store.tracker.world.by_kind[NODE].values()]
+        return [entry.key for entry in self.observer.store.contents("").entries if entry.key.kind == NODE]
 
     def _verdict(self, key: Key) -> Verdict:
-        store = self.observer.store
-        with store.lock:
-            return store.tracker.verdict(key)
+        return self.observer.store.target(key).verdict
 
     def _depend_on(self, operator: Operator) -> None:
         """From now on, waits on the operator's kinds fail while it is down."""
         if operator.deployment:
             self.observer.follow(operator.deployment.namespace, operators_only=True)
         self.operators[operator.name] = operator
-        self.observer.store.feed(operator_line(operator))
+        self.observer.store.feed(OperatorSeen(operator))
 
 
 class OwnProvider(Provider):

@@ -8,9 +8,8 @@ from dataclasses import replace
 from ..errors import SetupError
 from ..fields import Object
 from ..host.cache import progress
-from ..masking import Redactor
 from ..model import CRD, DEPLOYMENT, Key
-from ..report.message import describe, headline, log_of
+from ..report.message import describe, headline
 from ..stacks import Component, edits, install
 from ..stacks.render import render
 from ..waiting.live import LiveWait
@@ -71,6 +70,6 @@ def wait_until_up(provider: Provider, what: str, keys: Sequence[Key], timeout: f
         spec = replace(spec, idle_period=_STABLE, blocked_after=120)
         outcome = LiveWait(provider.observer, provider.logs, spec).run()
         if outcome.ending != "met":
-            log = log_of(outcome.verdict, provider.observer.store.tracker)
+            log = provider.observer.store.log_of(outcome.verdict)
             title = f"{what} did not come up: {headline(outcome, spec)}"
-            raise SetupError(Redactor().text(describe(title, outcome.verdict, log)))
+            raise SetupError(describe(title, outcome.verdict, log))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import json
 import re
@@ -20,11 +19,14 @@ from ..fields import Object
 from ..files import timeline
 from ..health.digest import plain
 from ..health.entry import Entry
-from ..health.world import EVENT_KINDS
+from ..health.world import EVENT_KINDS, Operator
 from ..masking import Redactor
 from ..model import POD
-from ..waiting.alarms import Alarm
-from ..waiting.logs import Logs
+from ..suppressing import logged
+from ..waiting.faults import Fault
+from ..waiting.lines import WaitBegan, to_json
+from ..waiting.observer import Observer
+from ..waiting.operator_logs import pod_of
 from ..waiting.spec import WaitSpec
 from .page import render_page
 
@@ -38,11 +40,11 @@ TIME_LIMIT = 20.0
 
 @dataclass(frozen=True)
 class Finding:
-    """A failure, and the wait or the alarm that found it."""
+    """A failure, and the wait that found it or the faults that no wait did."""
 
     error: WaitFailed
     wait: str = ""
-    alarm: Alarm | None = None
+    faults: tuple[Fault, ...] = ()
 
 
 @dataclass
@@ -51,7 +53,9 @@ class Case:
     diagnosis: str
     platform: str
     namespace: str
-    logs: Logs
+    observer: Observer
+    #: Where the operators that run as local processes write.
+    log_files: dict[str, Path]
     redactor: Redactor
     finding: Finding | None
     #: When the test began, and how long each local operator's log was then.
@@ -80,48 +84,32 @@ def write_index(folder: Path, test: str, diagnosis: str, **facts: object) -> Non
 
 class Collector:
     def __init__(self, case: Case, folder: Path) -> None:
-        self._case, self._folder, self._store = case, folder, case.logs.store
+        self._case, self._folder, self._store = case, folder, case.observer.store
         self._deadline = time.monotonic() + TIME_LIMIT
         self._texts: dict[str, str] = {}
         #: What could not be collected, or was cut.
         self.gaps: list[str] = []
 
     def collect(self) -> None:
-        case, store = self._case, self._store
-        with store.lock:
-            world, now = store.tracker.world, store.now()
-            entries = list(world.by_namespace[case.namespace].values())
-            departed = [entry for entry in world.departed.values() if entry.namespace == case.namespace]
-            shared = [entry for entry in world.entries.values() if entry.namespace not in store.recordings]
-            lines = store.recordings[case.namespace].lines()
-            history = {
-                key: list(all_)
-                for key, all_ in store.tracker.history.items()
-                if key.namespace == case.namespace
-            }
-            saved = dict(store.tracker.logs)
-        case.redactor.learn([entry.object for entry in [*entries, *departed]])
+        case = self._case
+        past = self._store.past(case.namespace)
         diagnosis = case.redactor.text(case.diagnosis)
         begin(self._folder)
         verdict = case.finding.error.verdict if case.finding else None
+
+        def write_page() -> None:
+            entries = past.entries + past.departed
+            page = render_page(
+                case.test, diagnosis, entries, past.history, self._texts, verdict, past.now, case.redactor
+            )
+            self._write("report.html", page)
+
         steps: dict[str, Callable[[], None]] = {
-            "timeline": lambda: self._timeline(lines, now),
-            "objects": lambda: self._objects(entries + [e for e in shared if not e.namespace]),
-            "pod logs": lambda: self._pod_logs(entries, departed, saved),
-            "operator logs": self._operator_logs,
-            "page": lambda: self._write(
-                "report.html",
-                render_page(
-                    case.test,
-                    diagnosis,
-                    entries + departed,
-                    history,
-                    self._texts,
-                    verdict,
-                    now,
-                    case.redactor,
-                ),
-            ),
+            "timeline": lambda: self._timeline(past.timeline, past.now),
+            "objects": lambda: self._objects(past.entries + past.shared),
+            "pod logs": lambda: self._pod_logs(past.entries, past.departed, past.logs),
+            "operator logs": lambda: self._operator_logs(past.operators),
+            "page": write_page,
         }
         for name, step in steps.items():
             try:
@@ -139,19 +127,21 @@ class Collector:
 
     def _write_log(self, name: str, text: str) -> None:
         if text.strip() and not text.startswith("unable to retrieve container logs"):
+            text = self._case.redactor.text(plain(text))
             if len(text) > MOST_LOG_BYTES:
                 text = "[cut]\n" + text[-MOST_LOG_BYTES:].partition("\n")[2]
-            self._texts[name] = self._case.redactor.text(plain(text))
-            self._write(name, self._texts[name])
+            self._texts[name] = text
+            self._write(name, text)
 
     def _timeline(self, raw: list[bytes], now: float) -> None:
         finding = self._case.finding
         lines: list[Object] = [json.loads(line) for line in raw]
         decisive = finding.wait if finding else ""
-        if finding and (alarm := finding.alarm):
+        if finding and finding.faults:
             # No wait saw it, so replay is given one that begins as the error does.
-            decisive, spec = "unheard", WaitSpec(self._case.namespace, (alarm.root,))
-            wait = {"time": alarm.time, "type": "WAIT", "id": decisive, "arguments": spec.to_json()}
+            fault, decisive = finding.faults[0], "unheard"
+            spec = WaitSpec(self._case.namespace, (fault.root,), only_culprit=str(fault.cause.culprit))
+            wait = {"time": fault.time, **to_json(WaitBegan(decisive, spec))}
             lines = sorted([*lines, wait], key=lambda line: line["time"])
         if sum(map(len, raw)) > MOST_FILE_BYTES:
             self.gaps.append("timeline: too long, so its older part has only each object's last version")
@@ -202,14 +192,14 @@ class Collector:
                         f"{name}.previous.log", self._fetch(pod, container, previous=True) or crash
                     )
 
-    def _operator_logs(self) -> None:
-        logs = self._case.logs
-        for name, path in logs.files.items():
+    def _operator_logs(self, operators: list[Operator]) -> None:
+        for name, path in self._case.log_files.items():
             with path.open("rb") as file:
                 file.seek(max(self._case.offsets.get(name, 0), path.stat().st_size - 2 * MOST_LOG_BYTES))
                 self._write_log(f"operators/{name}.log", file.read().decode(errors="replace"))
-        for operator in list(self._store.tracker.world.operators.values()):
-            for pod in logs.pods_of(operator)[:1]:
+        for operator in operators:
+            pod = pod_of(operator, self._store)
+            if pod:
                 container = fields.text(pod.items("spec.containers")[0], "name")
                 self._write_log(
                     f"operators/{operator.name}.log", self._fetch(pod, container, False, self._case.began)
@@ -226,8 +216,8 @@ class Collector:
             return ""
         seconds = int(time.time() - since) + 2 if since else None
         # A container that never started has no log.
-        with contextlib.suppress(Rayk8sError):
-            client = self._case.logs.client
+        with logged(f"read the log of {pod.key} for the evidence", Rayk8sError):
+            client = self._case.observer.client
             return client.logs(
                 pod.key, container, previous=previous, tail=10_000, since=seconds, timeout=min(left, 5)
             )

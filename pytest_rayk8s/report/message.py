@@ -9,29 +9,11 @@ from ..health.digest import key_lines, plain
 from ..model import Verdict
 from ..waiting.machine import Outcome
 from ..waiting.spec import WaitSpec
-from ..waiting.tracker import Tracker
 from .hints import hint_for
 
 _MOST_CAUSES = 12
 _MOST_TRACEBACK_LINES = 30
 _VERBS = {"error": "failed", "blocked": "is blocked", "waiting": "is still waiting", "ready": "is ready"}
-
-
-def log_of(verdict: Verdict, tracker: Tracker) -> str:
-    """The log or traceback that goes with a verdict, if one is known."""
-    uid = verdict.culprit.uid if verdict.culprit else ""
-    long_detail = verdict.detail if verdict.detail not in verdict.message else ""
-    return plain(tracker.logs.get((uid, verdict.container)) or long_detail or _siblings_log(verdict, tracker))
-
-
-def _siblings_log(verdict: Verdict, tracker: Tracker) -> str:
-    """A pod that is replaced at once may be gone before its log is read; the one before it may tell."""
-    pod = tracker.world.departed.get(verdict.culprit.uid) if verdict.culprit else None
-    for (uid, container), log in reversed(tracker.logs.items()) if pod and pod.owners else ():
-        other = tracker.world.known(uid)
-        if pod and other and other.owners == pod.owners and container == verdict.container:
-            return f"[the log of {other.key}, which exited earlier]\n{log}"
-    return ""
 
 
 def headline(outcome: Outcome, spec: WaitSpec, timed: bool = True) -> str:
@@ -44,6 +26,9 @@ def headline(outcome: Outcome, spec: WaitSpec, timed: bool = True) -> str:
         return f"{subject} {reached.get(spec.goal, f'is {spec.goal}')}{after}"
     if outcome.ending == "lapsed":
         return f"{subject} was not {spec.goal}{after} of {spec.idle_period:g}s: {verdict.reason}"
+    if outcome.ending == "unwatched":
+        held = f"{spec.goal} for {spec.idle_period:g}s"
+        return f"{subject} cannot be shown to have stayed {held}: {verdict.reason}"
     if outcome.ending == "timeout" and timed:
         goal = "as wanted" if spec.by_predicate else spec.goal
         return f"{subject} is still not {goal}{after}: {verdict.reason}"

@@ -1,23 +1,229 @@
-"""Timeline lines: everything that a verdict depends on, in the form in which it is fed and stored."""
+"""Timeline lines: everything that a verdict depends on. Their JSON is the timeline's format 1.
+
+Each line has a `namespace`, which is empty if the line bears on all of them.
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Literal
+
 from .. import fields
+from ..errors import BadInput
 from ..fields import Object
 from ..health.world import Operator
 from ..model import Key, Kind
+from .spec import WaitSpec, key_from_json, key_to_json, strings_in
+
+#: SUPERSEDED is a pod's version that came after a newer one, and counts only for its exits.
+ObjectChange = Literal["ADDED", "MODIFIED", "DELETED", "SUPERSEDED"]
 
 
-def key_to_json(key: Key) -> Object:
-    return {"group": key.kind.group, "kind": key.kind.name, "namespace": key.namespace, "name": key.name}
+@dataclass(frozen=True)
+class ObjectSeen:
+    change: ObjectChange
+    object: Object
+
+    @property
+    def namespace(self) -> str:
+        return fields.text(self.object, "metadata.namespace")
+
+    @property
+    def uid(self) -> str:
+        return fields.text(self.object, "metadata.uid")
 
 
-def key_from_json(value: object) -> Key:
-    kind = Kind(fields.text(value, "group"), fields.text(value, "kind"))
-    return Key(kind, fields.text(value, "namespace"), fields.text(value, "name"))
+@dataclass(frozen=True)
+class Written:
+    """The test has changed this object, or is about to."""
+
+    namespace: str
+    uid: str
+    deletion: bool = False
+
+
+@dataclass(frozen=True)
+class OperatorSeen:
+    operator: Operator
+    namespace: str = ""
+
+
+@dataclass(frozen=True)
+class OperatorLog:
+    """An operator's error line that names this object."""
+
+    namespace: str
+    uid: str
+    operator: str
+    text: str
+
+
+@dataclass(frozen=True)
+class ContainerLog:
+    """The log of a container's last failed run."""
+
+    namespace: str
+    uid: str
+    container: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    namespace: str
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class Disconnected:
+    namespace: str
+    watch: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Reconnected:
+    namespace: str
+    watch: str
+    #: It went on from where it had stopped, so no change was missed.
+    resumed: bool = False
+
+
+@dataclass(frozen=True)
+class ToleranceBegan:
+    namespace: str
+    id: str
+    targets: tuple[Key, ...] = ()
+    reasons: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ToleranceEnded:
+    """The block has ended. The tolerance itself lasts until its targets have recovered."""
+
+    namespace: str
+    id: str
+
+
+@dataclass(frozen=True)
+class WaitBegan:
+    id: str
+    spec: WaitSpec
+
+    @property
+    def namespace(self) -> str:
+        return self.spec.namespace or ""
+
+
+@dataclass(frozen=True)
+class PredicateHeld:
+    namespace: str
+    id: str
+
+
+@dataclass(frozen=True)
+class WaitEnded:
+    namespace: str
+    id: str
+    #: It was cancelled or interrupted, so its caller never learnt the outcome.
+    abandoned: bool = False
+
+
+Line = (
+    ObjectSeen
+    | Written
+    | OperatorSeen
+    | OperatorLog
+    | ContainerLog
+    | Unreadable
+    | Disconnected
+    | Reconnected
+    | ToleranceBegan
+    | ToleranceEnded
+    | WaitBegan
+    | PredicateHeld
+    | WaitEnded
+)
+
+#: The `type` of each line whose fields are stored as they are.
+_PLAIN_TYPES: dict[type, str] = {
+    Written: "WRITTEN",
+    OperatorLog: "OPERATOR_LOG",
+    ContainerLog: "LOG",
+    Disconnected: "DISCONNECTED",
+    Reconnected: "RECONNECTED",
+    ToleranceEnded: "TOLERATE_END",
+    PredicateHeld: "PREDICATE_HELD",
+    WaitEnded: "WAIT_END",
+}
+
+
+def to_json(line: Line) -> Object:
+    match line:
+        case ObjectSeen():
+            return {"type": line.change, "object": line.object}
+        case OperatorSeen():
+            return operator_line(line.operator)
+        case Unreadable():
+            return {"type": "UNREADABLE", "of": key_to_json(Key(line.kind, line.namespace, ""))}
+        case ToleranceBegan():
+            targets = [key_to_json(target) for target in line.targets]
+            return {"type": "TOLERATE", **vars(line), "targets": targets}
+        case WaitBegan():
+            arguments = line.spec.to_json()
+            return {"type": "WAIT", "id": line.id, "namespace": line.spec.namespace, "arguments": arguments}
+        case _:
+            return {"type": _PLAIN_TYPES[type(line)], **vars(line)}
+
+
+def from_json(stored: Object) -> Line | None:
+    """None for a line that only marks time, or is of a type that this version does not know."""
+
+    def text(name: str) -> str:
+        return fields.text(stored, name)
+
+    namespace = text("namespace")
+    match stored["type"]:
+        case "ADDED" | "MODIFIED" | "DELETED" | "SUPERSEDED":
+            return ObjectSeen(stored["type"], fields.mapping(stored, "object"))
+        case "WRITTEN":
+            return Written(namespace, text("uid"), stored.get("deletion") is True)
+        case "OPERATOR":
+            return OperatorSeen(operator_from(stored))
+        case "OPERATOR_LOG":
+            return OperatorLog(namespace, text("uid"), text("operator"), text("text"))
+        case "LOG":
+            return ContainerLog(namespace, text("uid"), text("container"), text("text"))
+        case "UNREADABLE":
+            key = key_from_json(stored.get("of"))
+            return Unreadable(key.namespace, key.kind)
+        case "DISCONNECTED":
+            return Disconnected(namespace, text("watch"), text("cause"))
+        case "RECONNECTED":
+            return Reconnected(namespace, text("watch"), stored.get("resumed") is True)
+        case "TOLERATE":
+            targets = tuple(key_from_json(each) for each in fields.items(stored, "targets"))
+            return ToleranceBegan(namespace, text("id"), targets, strings_in(stored.get("reasons")))
+        case "TOLERATE_END":
+            return ToleranceEnded(namespace, text("id"))
+        case "WAIT":
+            return WaitBegan(text("id"), _spec_in(stored))
+        case "PREDICATE_HELD":
+            return PredicateHeld(namespace, text("id"))
+        case "WAIT_END":
+            return WaitEnded(namespace, text("id"), stored.get("abandoned") is True)
+    return None
+
+
+def _spec_in(stored: Object) -> WaitSpec:
+    try:
+        return WaitSpec.from_json(fields.mapping(stored, "arguments"))
+    except ValueError as error:
+        raise BadInput(f"{stored.get('where')}: {error}") from None
 
 
 def operator_line(operator: Operator) -> Object:
+    """A platform's record holds its operators in this form too."""
     return {
         "type": "OPERATOR",
         "name": operator.name,

@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import NamedTuple
 
 from .. import fields
 from ..errors import BadInput
 from ..fields import Object
-from ..model import Key, Verdict, names_kind
-from .machine import Outcome, Wait
+from ..masking import Redactor
+from ..model import Key, names_kind
+from . import intake, lines
+from .driver import Driver
+from .machine import Outcome, StateChange, Wait
+from .snapshot_time import newest_time
 from .spec import WaitSpec
 from .tracker import Tracker
 
@@ -20,8 +25,15 @@ class Result:
     outcome: Outcome
     spec: WaitSpec
     tracker: Tracker
-    #: Seconds into the wait, target and verdict, for each change of state.
-    changes: list[tuple[float, Key, Verdict]]
+    changes: list[StateChange]
+    #: Knows the secrets that were found in the input.
+    redactor: Redactor
+
+
+class _Stamped(NamedTuple):
+    time: float
+    #: None for a line that only marks time.
+    line: lines.Line | None
 
 
 def split_target(target: str) -> tuple[str, str]:
@@ -46,67 +58,36 @@ def resolve(target: str, objects: Iterable[Object], namespace: str | None) -> Ke
     raise BadInput(f"the input has no {target}{there}")
 
 
-def newest_time(objects: Iterable[Object]) -> float:
-    """The latest moment that a snapshot tells of. A deletion's deadline lies ahead, and does not count."""
-    stamps: set[object] = set()
-    for obj in objects:
-        stamps.update(fields.text(obj, path) for path in _STAMPS)
-        pending = [obj.get("status")]
-        while pending:
-            value = pending.pop()
-            for name, item in value.items() if type(value) is dict else ():
-                if name in _TIMELESS:
-                    continue
-                if (kind := type(item)) is dict:
-                    pending.append(item)
-                elif kind is list:
-                    pending += item
-                elif kind is str and name.endswith(("Time", "At", "Updated", "Timestamp")):
-                    stamps.add(item)
-    return max((fields.parse_time(str(stamp)) for stamp in stamps), default=0.0)
-
-
-# The first lies ahead, and the others are most of a pod's status.
-_TIMELESS = {"requeueAt", "type", "reason", "name", "image", "imageID", "containerID", "resources", "user"}
-_TIMELESS |= {
-    "allocatedResources",
-    "volumeMounts",
-    "podIPs",
-    "hostIPs",
-    "observedGeneration",
-    "lastProbeTime",
-}
-_STAMPS = ("metadata.creationTimestamp", "lastTimestamp", "eventTime", "series.lastObservedTime")
-
-
 def explain(objects: list[Object], target: str | None, namespace: str | None, at: float | None) -> Result:
     """The verdict at one moment."""
     now = newest_time(objects) if at is None else at
-    tracker = Tracker()
-    for obj in objects:
+    tracker, redactor = Tracker(), Redactor()
+    for obj in intake.masked_snapshot(objects, redactor):
         tracker.world.put(obj, now)
-    spec = WaitSpec(namespace, (resolve(target, objects, namespace),) if target else (), idle_period=0)
-    return at_a_glance(spec, tracker, now)
-
-
-def at_a_glance(spec: WaitSpec, tracker: Tracker, now: float) -> Result:
     tracker.judge.advance(now)
-    wait = Wait(replace(spec, idle_period=0, timeout=0, raise_on_blocked=True), tracker, now)
-    return Result(wait.failure or wait.success(now), spec, tracker, [])
+    targets = (resolve(target, objects, namespace),) if target else ()
+    spec = at_a_glance(WaitSpec(namespace, targets))
+    return Result(Wait(spec, tracker, now).outcome(now), spec, tracker, [], redactor)
+
+
+def at_a_glance(spec: WaitSpec) -> WaitSpec:
+    """The wait that ends at once, with things as they are."""
+    return replace(spec, idle_period=0, timeout=0, raise_on_blocked=True)
 
 
 def replay(
-    lines: list[Object],
-    target: str | None,
-    namespace: str | None,
-    goal: str | None,
-    idle_period: float | None,
+    stored: list[Object],
+    target: str | None = None,
+    namespace: str | None = None,
+    goal: str | None = None,
+    idle_period: float | None = None,
 ) -> Result:
     """The wait that a timeline records or, given a target of its own, one from the timeline's start."""
-    recorded = _recorded_wait(lines)
-    spec = WaitSpec.from_json(recorded) if recorded else WaitSpec(namespace, timeout=None)
+    timeline = [_Stamped(float(each["time"]), lines.from_json(each)) for each in stored]
+    recorded = _recorded_wait(stored, timeline)
+    spec = recorded.spec if recorded else WaitSpec(namespace, timeout=None)
     if target:
-        key = resolve(target, (fields.mapping(line, "object") for line in lines), namespace)
+        key = resolve(target, (fields.mapping(each, "object") for each in stored), namespace)
         if key not in spec.targets:
             recorded = None
             spec = WaitSpec(
@@ -117,48 +98,73 @@ def replay(
         spec = replace(spec, goal=goal, by_predicate=False)
     if idle_period is not None:
         spec = replace(spec, idle_period=idle_period)
-
-    tracker = Tracker()
-    wait: Wait | None = None
-    now = 0.0
-    for time, batch in groupby(lines, key=lambda line: float(line["time"])):
-        while wait and not _ended(wait, now) and (due := max(wait.next_due, now)) < time:
-            now = due
-            wait.observe(now, tracker.update(now))
-        if wait and _ended(wait, now):
-            break
-        now, begins = time, recorded is None
-        for line in batch:
-            tracker.feed(line, now)
-            begins = begins or line is recorded
-        changed = tracker.update(now)
-        if wait:
-            wait.observe(now, changed)
-        elif begins:
-            wait = Wait(spec, tracker, now)
-    assert wait, "the recorded wait is one of the lines"
-    _add_later_logs(tracker, lines, now)
-    outcome = wait.failure or (
-        wait.success(now) if wait.met_at <= now else Outcome("timeout", wait.pending(), now - wait.started)
-    )
-    return Result(
-        outcome, spec, tracker, [(time - wait.started, key, seen) for time, key, seen in wait.changes]
-    )
+    return _Replay(timeline, recorded, spec).run()
 
 
-def _ended(wait: Wait, now: float) -> bool:
-    return bool(wait.failure) or wait.met_at <= now
-
-
-def _recorded_wait(lines: list[Object]) -> Object | None:
+def _recorded_wait(stored: list[Object], timeline: list[_Stamped]) -> lines.WaitBegan | None:
     """The wait that the header names, which is the one that failed, or else the last."""
-    waits = [line for line in lines if line["type"] == "WAIT"]
-    named = next((line.get("wait") for line in lines if line["type"] == "HEADER"), None)
-    return next((line for line in waits if line.get("id") == named), waits[-1] if waits else None)
+    waits = [each.line for each in timeline if isinstance(each.line, lines.WaitBegan)]
+    named = next((each.get("wait") for each in stored if each["type"] == "HEADER"), None)
+    for wait in waits:
+        if wait.id == named:
+            return wait
+    return waits[-1] if waits else None
 
 
-def _add_later_logs(tracker: Tracker, lines: list[Object], now: float) -> None:
-    """The log of a crash is fetched after it, and so is recorded after the wait has ended."""
-    for line in reversed(lines):
-        if line["type"] == "LOG" and line["time"] >= now:
-            tracker.feed(line, now)
+class _Replay:
+    def __init__(self, timeline: list[_Stamped], recorded: lines.WaitBegan | None, spec: WaitSpec) -> None:
+        self._timeline = timeline
+        self._recorded = recorded
+        self._began = lines.WaitBegan(recorded.id if recorded else "replay", spec)
+        self._driver = Driver()
+        self._redactor = Redactor()
+        self._wait: Wait | None = None
+        # A live wait passes only after a fresh read, which may itself bring the fault. So where its end
+        # is recorded, it is followed that far.
+        self._is_as_recorded = self._began == recorded and any(self._is_end(each.line) for each in timeline)
+
+    def run(self) -> Result:
+        driver = self._driver
+        for time, moment in groupby(self._timeline, key=lambda each: each.time):
+            while not self._has_ended() and driver.step_before(time):
+                pass
+            if self._has_ended():
+                break
+            driver.feed(self._lines_of(moment), time)
+            self._wait = self._wait or driver.waits.get(self._began.id)
+        assert self._wait, "the recorded wait is one of the lines"
+        self._add_later_logs()
+        outcome = self._wait.outcome(driver.now)
+        return Result(outcome, self._began.spec, driver.tracker, self._wait.changes, self._redactor)
+
+    def _is_end(self, line: lines.Line | None) -> bool:
+        return isinstance(line, lines.WaitEnded) and line.id == self._began.id
+
+    def _has_ended(self) -> bool:
+        if not self._wait:
+            return False
+        if self._is_as_recorded:
+            return self._began.id not in self._driver.waits
+        return bool(self._wait.failure) or self._wait.met_at <= self._driver.now
+
+    def _lines_of(self, moment: Iterable[_Stamped]) -> list[lines.Line]:
+        taken: list[lines.Line] = [] if self._wait or self._recorded else [self._began]
+        for _, line in moment:
+            if isinstance(line, lines.WaitBegan):
+                if line is self._recorded:
+                    taken.append(self._began)
+            elif isinstance(line, (lines.PredicateHeld, lines.WaitEnded)):
+                if self._is_as_recorded:
+                    taken.append(line)
+            elif line:
+                taken.append(self._masked(line))
+        return taken
+
+    def _add_later_logs(self) -> None:
+        """The log of a crash is fetched after it, and so is recorded after the wait has ended."""
+        for time, line in reversed(self._timeline):
+            if isinstance(line, lines.ContainerLog) and time >= self._driver.now:
+                self._driver.tracker.feed(self._masked(line), self._driver.now)
+
+    def _masked(self, line: lines.Line) -> lines.Line:
+        return intake.masked(line, self._redactor, self._driver.tracker.world)

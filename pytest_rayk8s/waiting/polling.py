@@ -10,59 +10,61 @@ from collections.abc import Callable, Iterator
 from .. import fields
 from ..errors import Rayk8sError
 from ..fields import Object
+from .lines import Disconnected, Line, ObjectSeen, Reconnected
 from .store import Store
 
-_lives = itertools.count(1)
+_numbers = itertools.count(1)
 
 
 class Poller:
     def __init__(self, store: Store, namespace: str, name: str, read: Callable[[], list[Object]]) -> None:
-        self._store, self._read = store, read
-        self._watch = {"watch": f"{name} {next(_lives)}", "namespace": namespace}
+        self._store = store
+        self._namespace = namespace
+        self._name = f"{name} {next(_numbers)}"
+        self._read = read
         self._known: dict[str, Object] = {}
-        self._broken = False
+        self._is_down = False
+        self._done = threading.Event()
+        #: Keeps an answer that comes late from putting back what the end of the block has removed.
+        self._feeding = threading.Lock()
 
     @contextlib.contextmanager
     def running(self, every: float) -> Iterator[None]:
         """The objects are in the store only within the block, since nothing keeps them true outside it."""
-        done = threading.Event()
-        self._take(self._read(), done)
-
-        def keep_reading() -> None:
-            while not done.wait(every):
-                try:
-                    self._take(self._read(), done)
-                except Rayk8sError as error:
-                    self._break(error, done)
-
-        threading.Thread(target=keep_reading, name="rayk8s-poll", daemon=True).start()
+        self._take(self._read())
+        threading.Thread(target=self._keep_reading, args=(every,), name="rayk8s-poll", daemon=True).start()
         try:
             yield
         finally:
-            with self._store.lock:
-                self._take([], done)
-                done.set()
+            self._take([], is_last=True)
 
-    def _take(self, objects: list[Object], done: threading.Event) -> None:
+    def _keep_reading(self, every: float) -> None:
+        while not self._done.wait(every):
+            try:
+                self._take(self._read())
+            except Rayk8sError as error:
+                self._note_break(error)
+
+    def _take(self, objects: list[Object], *, is_last: bool = False) -> None:
         fresh = {fields.text(obj, "metadata.uid"): obj for obj in objects}
-        with self._store.lock:
-            if done.is_set():
+        with self._feeding:
+            if self._done.is_set():
                 return
-            lines = [
-                {"type": "DELETED", "object": obj} for uid, obj in self._known.items() if uid not in fresh
+            lines: list[Line] = [
+                ObjectSeen("DELETED", obj) for uid, obj in self._known.items() if uid not in fresh
             ]
-            lines += [
-                {"type": "MODIFIED" if uid in self._known else "ADDED", "object": obj}
-                for uid, obj in fresh.items()
-                if obj != self._known.get(uid)
-            ]
-            if self._broken:
-                lines.append({"type": "RECONNECTED", **self._watch})
-            self._known, self._broken = fresh, False
+            for uid, obj in fresh.items():
+                if obj != self._known.get(uid):
+                    lines.append(ObjectSeen("MODIFIED" if uid in self._known else "ADDED", obj))
+            if self._is_down:
+                lines.append(Reconnected(self._namespace, self._name))
+            self._known, self._is_down = fresh, False
             self._store.feed(*lines)
+            if is_last:
+                self._done.set()
 
-    def _break(self, error: Exception, done: threading.Event) -> None:
-        with self._store.lock:
-            if not self._broken and not done.is_set():
-                self._broken = True
-                self._store.feed({"type": "DISCONNECTED", **self._watch, "cause": str(error)})
+    def _note_break(self, error: Exception) -> None:
+        with self._feeding:
+            if not self._is_down and not self._done.is_set():
+                self._is_down = True
+                self._store.feed(Disconnected(self._namespace, self._name, str(error)))

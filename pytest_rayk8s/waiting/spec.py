@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from dataclasses import asdict, dataclass
-from dataclasses import fields as dataclass_fields
+from dataclasses import dataclass
 
 from .. import fields
-from ..errors import BadInput
 from ..fields import Object
-from ..model import GOALS, Key
-from .lines import key_from_json, key_to_json
+from ..model import GOALS, Key, Kind
 
 IDLE_WITH_CONTAINERS = 5.0
 IDLE_WHEN_SIMULATED = 0.5
@@ -35,35 +33,52 @@ class WaitSpec:
     #: No autoscaler will add a node.
     fixed_nodes: bool = False
     simulated: bool = False
-    #: The caller's predicate stands in for the goal.
+    #: The caller's predicate, on the first target, stands in for the goal.
     by_predicate: bool = False
+    #: For the goal "deleted": the objects that the caller means, where a namesake may have followed them.
+    uids: tuple[str, ...] = ()
+    #: Only the errors of this "Kind/name" count. Evidence uses it to replay one fault among several.
+    only_culprit: str = ""
 
     def __post_init__(self) -> None:
         if self.goal not in GOALS:
             raise ValueError(f"unknown goal {self.goal!r}; choose from {', '.join(GOALS)}")
-        for name in ("timeout", "idle_period", "blocked_after", "exact_units"):
-            value = getattr(self, name)
-            if value is None and name != "idle_period":
-                continue
-            if (
-                isinstance(value, bool)
-                or not isinstance(value, (int, float))
-                or math.isnan(value)
-                or value < 0
-            ):
-                raise ValueError(f"{name} must be a number that is not negative, not {value!r}")
+        check_number("idle_period", self.idle_period)
+        for name in ("timeout", "blocked_after", "exact_units"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name))
 
     def to_json(self) -> Object:
-        endless = {name: None for name in ("timeout", "blocked_after") if getattr(self, name) == math.inf}
-        return asdict(self) | endless | {"targets": [key_to_json(target) for target in self.targets]}
+        stored = dataclasses.asdict(self)
+        stored["targets"] = [key_to_json(target) for target in self.targets]
+        for name in ("timeout", "blocked_after"):
+            # JSON has no infinity.
+            if stored[name] == math.inf:
+                stored[name] = None
+        return stored
 
     @classmethod
-    def from_json(cls, line: Object) -> WaitSpec:
-        stored = fields.mapping(line, "arguments")
-        known = {each.name: stored[each.name] for each in dataclass_fields(cls) if each.name in stored}
+    def from_json(cls, stored: Object) -> WaitSpec:
+        known = {each.name: stored[each.name] for each in dataclasses.fields(cls) if each.name in stored}
         known["namespace"] = fields.text(stored, "namespace") or None
-        known["targets"] = tuple(map(key_from_json, fields.items(stored, "targets")))
-        try:
-            return cls(**known)
-        except ValueError as error:
-            raise BadInput(f"{line.get('where')}: {error}") from None
+        known["targets"] = tuple(key_from_json(each) for each in fields.items(stored, "targets"))
+        known["uids"] = strings_in(stored.get("uids"))
+        return cls(**known)
+
+
+def check_number(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, (int, float)) or math.isnan(value) or value < 0:
+        raise ValueError(f"{name} must be a number that is not negative, not {value!r}")
+
+
+def key_to_json(key: Key) -> Object:
+    return {"group": key.kind.group, "kind": key.kind.name, "namespace": key.namespace, "name": key.name}
+
+
+def key_from_json(value: object) -> Key:
+    kind = Kind(fields.text(value, "group"), fields.text(value, "kind"))
+    return Key(kind, fields.text(value, "namespace"), fields.text(value, "name"))
+
+
+def strings_in(value: object) -> tuple[str, ...]:
+    return tuple(str(each) for each in value) if isinstance(value, (list, tuple)) else ()

@@ -1,110 +1,289 @@
-"""The tracker behind a lock and a real clock. Watches feed it; waits sleep on it."""
+"""The tracker behind a private lock and a real clock. Lines go in, and snapshots come out.
+
+No I/O happens under the lock, and no code of a caller's runs under it.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import json
-import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from .. import fields
 from ..errors import SetupError
 from ..fields import Object
 from ..health.exits import Exit
 from ..health.world import EVENT_KINDS
-from ..model import Key
-from .lines import operator_line
-from .tracker import Tracker
+from ..masking import Redactor
+from ..model import History, Key, Verdict
+from . import cancellation, intake, lines, snapshots
+from .driver import Driver
+from .faults import Fault
+from .lines import Line
+from .listing import Listing, line_for_event
+from .recording import Recording
 
-Listener = Callable[[float, set[Key]], None]
+#: Timelines keep microseconds, and `replay` takes the lines of one microsecond for one moment.
+_TICK = 2e-6
 
 
-class Recording:
-    """A namespace's timeline so far. A long one goes to a nameless file rather than fill the memory."""
+@dataclass
+class _Namespace:
+    redactor: Redactor = field(default_factory=Redactor)
+    #: None where it is followed only for the operator in it.
+    recording: Recording | None = None
 
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(2 * 1024**2)  # noqa: SIM115 - closed with the namespace
 
-    def add(self, line: Object, now: float) -> None:
-        self._file.write(json.dumps({"time": now, **line}).encode() + b"\n")
-
-    def lines(self) -> list[bytes]:
-        self._file.seek(0)
-        return self._file.readlines()
-
-    def close(self) -> None:
-        self._file.close()
+def cluster_clock(skew: Callable[[], float]) -> Callable[[], float]:
+    """The cluster's time. It never jumps when this machine's clock is set."""
+    epoch = time.time() - time.monotonic()
+    return lambda: epoch + time.monotonic() + skew()
 
 
 class Store:
-    def __init__(self, skew: Callable[[], float] = float) -> None:
-        self.lock = threading.Condition()
-        self.tracker = Tracker()
-        self.recordings: dict[str, Recording] = {}
-        self.on_exit: Callable[[Exit], None] = lambda exit: None
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self.now = clock
+        #: Called, outside the lock, when `take_exits` has something to give.
+        self.on_exits: Callable[[], None] = lambda: None
         #: Why the platform is no more, once it is not.
         self.fatal: SetupError | None = None
-        self._listeners: list[Listener] = []
-        self._epoch = time.time() - time.monotonic()
-        self._skew = skew
+        self._lock = threading.Condition()
+        self._driver = Driver()
+        self._tracker = self._driver.tracker
+        # The empty name stands for the objects of no namespace.
+        self._namespaces = {"": _Namespace()}
+        #: By uid: the objects that the tracker holds with a message masked, as the server sent them.
+        self._unmasked: dict[str, Object] = {}
+        #: By wait: the versions of its target that its predicate has yet to see.
+        self._versions: dict[str, list[Object]] = {}
+        self._exits: list[Exit] = []
+        self._moments = 0
 
-    def now(self) -> float:
-        """The cluster's time. It never jumps when this machine's clock is set."""
-        return round(self._epoch + time.monotonic() + self._skew(), 6)
+    # What goes in.
 
-    def feed(self, *lines: Object) -> float:
-        """Take in lines as one moment, and give its time. With none, only the time moves on."""
-        with self.lock:
-            now = self.now()
-            for line in lines:
-                self.tracker.feed(line, now)
-                self._record(line, now)
-            changed = self.tracker.update(now)
-            for listener in self._listeners:
-                listener(now, changed)
-            for exit in self.tracker.fresh_exits:
-                self.on_exit(exit)
-            if lines or changed:
-                self.lock.notify_all()
-            return now
+    def feed(self, *fed: Line) -> None:
+        """Take in lines as one moment."""
+        with self._changing():
+            self._take(fed)
+
+    def feed_event(self, change: str, obj: Object) -> None:
+        with self._changing():
+            line = line_for_event(change, obj, self._tracker.world)
+            self._take([line] if line else [])
+
+    def feed_listings(self, listings: Sequence[Listing]) -> None:
+        """One moment for all kinds, so that no pod is judged without its owner."""
+        with self._changing():
+            self._take([line for each in listings for line in each.news_to(self._tracker.world)])
 
     def die(self, cause: SetupError) -> None:
-        with self.lock:
+        with self._lock:
             self.fatal = self.fatal or cause
-            self.lock.notify_all()
+            self._lock.notify_all()
 
-    @contextlib.contextmanager
-    def listening(self, listener: Listener) -> Iterator[None]:
-        with self.lock:
-            self._listeners.append(listener)
-        try:
-            yield
-        finally:
-            with self.lock:
-                self._listeners.remove(listener)
+    # Namespaces.
 
-    def record(self, namespace: str) -> None:
-        """Begin a namespace's timeline with what it shares with the others: nodes, queues and operators."""
-        with self.lock:
-            recording, world, now = Recording(), self.tracker.world, self.now()
-            for entry in world.entries.values():
-                if entry.namespace not in self.recordings and entry.key.kind not in EVENT_KINDS:
-                    recording.add({"type": "ADDED", "object": entry.object}, now)
-            for operator in world.operators.values():
-                recording.add(operator_line(operator), now)
-            self.recordings[namespace] = recording
+    def follow(self, namespace: str, *, recorded: bool) -> None:
+        """Lines about a namespace that is not followed are dropped."""
+        with self._changing():
+            followed = self._namespaces.setdefault(namespace, _Namespace())
+            if recorded and not followed.recording:
+                followed.recording = self._begin_recording(namespace)
 
     def forget(self, namespace: str) -> None:
-        with self.lock:
-            if recording := self.recordings.pop(namespace, None):
-                recording.close()
-            self.tracker.drop_namespace(namespace)
+        with self._lock:
+            followed = self._namespaces.pop(namespace, None)
+            for uid in self._tracker.drop_namespace(namespace):
+                self._unmasked.pop(uid, None)
+        if followed and followed.recording:
+            followed.recording.close()
 
-    def _record(self, line: Object, now: float) -> None:
-        about = self.tracker.world.known(fields.text(line, "uid"))
-        namespace = about.namespace if about else fields.text(line, "object.metadata.namespace")
-        own = self.recordings.get(namespace or fields.text(line, "namespace"))
-        for recording in [own] if own else self.recordings.values():
-            recording.add(line, now)
+    def redactor(self, namespace: str) -> Redactor | None:
+        """What knows a followed namespace's secrets."""
+        with self._lock:
+            return self._namespaces[namespace].redactor if namespace in self._namespaces else None
+
+    # What comes out.
+
+    def target(self, key: Key) -> snapshots.Target:
+        with self._changing():
+            self._take([])
+            world = self._tracker.world
+            tree = list(world.tree(world.by_key[key].uid)) if key in world.by_key else []
+            history = History(self._tracker.history.get(key, ()))
+            return snapshots.Target(self._tracker.verdict(key), history, self._object_at(key), tree)
+
+    def contents(self, namespace: str) -> snapshots.Contents:
+        with self._changing():
+            self._take([])
+            return snapshots.contents_of(self._tracker, namespace)
+
+    def past(self, namespace: str) -> snapshots.Past:
+        with self._changing():
+            self._take([])
+            past = snapshots.past_of(self._tracker, namespace, self._driver.now)
+            recording = self._namespaces[namespace].recording
+        return replace(past, timeline=recording.read() if recording else [])
+
+    def stalled(self) -> list[snapshots.Stalled]:
+        with self._changing():
+            self._take([])
+            return snapshots.stalled_in(self._tracker, self._driver.now)
+
+    def log_of(self, verdict: Verdict) -> str:
+        with self._lock:
+            return self._tracker.log_of(verdict)
+
+    def take_exits(self) -> list[Exit]:
+        """The exits that have been seen since the last call."""
+        with self._lock:
+            exits, self._exits = self._exits, []
+            return exits
+
+    def close_faults(self, faults: Sequence[Fault]) -> None:
+        """These have been raised to the test, though not by a wait."""
+        with self._lock:
+            self._tracker.faults.close_numbered({fault.number for fault in faults})
+
+    # Waiting. A wait begins with the line `WaitBegan`.
+
+    def progress(self, id: str, *, confirmed: bool) -> snapshots.Progress:
+        """Ends the wait if it has failed, or if its goal is met and the caller has `confirmed` that."""
+        with self._changing():
+            self._take([])
+            wait, now = self._driver.waits[id], self._driver.now
+            changes, wait.changes = wait.changes, []
+            versions = self._versions.get(id, [])
+            if versions:
+                self._versions[id] = []
+                return snapshots.Progress(changes, versions, is_met=False, outcome=None)
+            is_met = wait.met_at <= now
+            if not wait.failure and not (is_met and confirmed):
+                return snapshots.Progress(changes, [], is_met, outcome=None)
+            self._take([lines.WaitEnded(wait.spec.namespace or "", id)])
+            return snapshots.Progress(changes, [], is_met, wait.outcome(self._driver.now))
+
+    def sleep(self, id: str) -> None:
+        """Return when `progress` may have something new to say."""
+        with self._lock:
+            wait = self._driver.waits[id]
+            has_news = wait.failure or wait.changes or self._versions.get(id) or wait.met_at <= self.now()
+            if not has_news and not self.fatal:
+                cancellation.sleep(self._lock, self._driver.next_due - self.now())
+
+    def sleep_until(self, holds: Callable[[], object], timeout: float) -> bool:
+        """Ask `holds` after every change, without judging. False if time ran out or the platform died."""
+        deadline = time.monotonic() + timeout
+        while True:
+            moments = self._moments
+            if holds():
+                return True
+            with self._lock:
+                left = deadline - time.monotonic()
+                if left <= 0 or self.fatal:
+                    return False
+                if moments == self._moments:
+                    cancellation.sleep(self._lock, left)
+
+    def lagging(self, listings: Sequence[Listing], patience: float) -> list[Listing]:
+        """The listings that the watches have not caught up with after `patience` seconds."""
+        world = self._tracker.world
+        with self._lock:
+            self._lock.wait_for(lambda: all(each.is_known_to(world) for each in listings), patience)
+            return [each for each in listings if not each.is_known_to(world)]
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Hold the lock, and afterwards do the I/O that the change calls for."""
+        with self._lock:
+            yield
+            recordings = [each.recording for each in self._namespaces.values() if each.recording]
+            has_exits = bool(self._exits)
+        for recording in recordings:
+            recording.flush()
+        if has_exits:
+            self.on_exits()
+
+    def _take(self, fed: Sequence[Line]) -> None:
+        """With no lines, only the time moves on."""
+        taken = [self._masked(line) for line in fed if self._wants(line)]
+        now = round(max(self.now(), self._driver.now + _TICK), 6)
+        is_news = bool(taken)
+        while self._driver.step_before(now):
+            is_news = True
+        unfailed = [id for id in self._versions if not self._driver.waits[id].failure]
+        for line in taken:
+            self._record(line, now)
+        changed = self._driver.feed(taken, now)
+        self._exits += self._tracker.fresh_exits
+        self._collect_versions(unfailed, changed, taken)
+        if is_news or changed:
+            self._moments += 1
+            self._lock.notify_all()
+
+    def _wants(self, line: Line) -> bool:
+        followed = self._namespaces.get(line.namespace)
+        if isinstance(line, (lines.WaitBegan, lines.PredicateHeld, lines.WaitEnded)):
+            # A wait may outlive its namespace, on another thread.
+            return True
+        if not followed:
+            return False
+        if isinstance(line, lines.ObjectSeen) and line.object["kind"] == "Event" and not followed.recording:
+            # Of an operator's events, only those that say why its pod does not start.
+            return fields.text(line.object, "involvedObject.kind") in ("Pod", "ReplicaSet")
+        return True
+
+    def _masked(self, line: Line) -> Line:
+        followed = self._namespaces.get(line.namespace) or self._namespaces[""]
+        masked = intake.masked(line, followed.redactor, self._tracker.world)
+        if isinstance(line, lines.ObjectSeen) and line.change != "SUPERSEDED":
+            assert isinstance(masked, lines.ObjectSeen)
+            self._unmasked.pop(line.uid, None)
+            if masked.object is not line.object and line.change != "DELETED":
+                self._unmasked[line.uid] = line.object
+        return masked
+
+    def _object_at(self, key: Key) -> Object | None:
+        entry = self._tracker.world.by_key.get(key)
+        return self._unmasked.get(entry.uid, entry.object) if entry else None
+
+    def _collect_versions(self, unfailed: list[str], changed: set[Key], taken: list[Line]) -> None:
+        due = [id for id in unfailed if id in self._driver.waits and self._subject_of(id) in changed]
+        for line in taken:
+            if isinstance(line, lines.WaitBegan) and line.spec.by_predicate:
+                self._versions[line.id] = []
+                due.append(line.id)
+            elif isinstance(line, (lines.PredicateHeld, lines.WaitEnded)):
+                self._versions.pop(line.id, None)
+        for id in due:
+            version = self._object_at(self._subject_of(id))
+            if version and id in self._versions:
+                self._versions[id].append(version)
+
+    def _subject_of(self, id: str) -> Key:
+        return self._driver.waits[id].spec.targets[0]
+
+    def _begin_recording(self, namespace: str) -> Recording:
+        """A timeline begins with what it shares with the others: nodes, queues, operators and outages."""
+        self._take([])
+        world, recording = self._tracker.world, Recording()
+        standing: list[Line] = [
+            lines.ObjectSeen("ADDED", entry.object)
+            for entry in world.entries.values()
+            if not self._namespaces[entry.namespace].recording and entry.key.kind not in EVENT_KINDS
+        ]
+        standing += [lines.OperatorSeen(operator) for operator in world.operators.values()]
+        for line in standing + self._tracker.sight.lines_for(namespace):
+            recording.add(line, self._driver.now)
+        return recording
+
+    def _record(self, line: Line, now: float) -> None:
+        followed = self._namespaces.get(line.namespace)
+        if not followed:
+            return
+        # A line about a node or an operator bears on every sandbox.
+        for each in [followed] if followed.recording else self._namespaces.values():
+            if each.recording:
+                each.recording.add(line, now)

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..health.exits import Exit
 from ..health.world import World
-from ..model import Key, Verdict
+from ..model import Key, Ref, Verdict
 
 #: In place of reasons: every error, but nothing that is merely blocked.
 ONLY_ERRORS = "*errors"
 # The kubelet goes back and forth between these words for one and the same fault.
-_SAME_FAULT = (
-    {"ErrImagePull", "ImagePullBackOff"},
-    {"CrashLoopBackOff", "Error", "Completed"},
-    {"StartError", "RunContainerError"},
+_SYNONYMS = (
+    frozenset({"ErrImagePull", "ImagePullBackOff"}),
+    frozenset({"CrashLoopBackOff", "Error", "Completed"}),
+    frozenset({"StartError", "RunContainerError"}),
 )
+
+
+def synonyms(reason: str) -> frozenset[str]:
+    """A reason, with the kubelet's other words for it."""
+    for words in _SYNONYMS:
+        if reason in words:
+            return words
+    return frozenset({reason})
 
 
 @dataclass
@@ -29,20 +37,22 @@ class Tolerance:
     in_block: bool = True
 
     def covers(self, cause: Verdict, world: World) -> bool:
-        keys = {ref.key for ref in cause.chain}
         if ONLY_ERRORS in self.reasons and cause.state != "error":
             return False
-        return self._allows(cause.reason) and self._reaches(keys, [ref.uid for ref in cause.chain], world)
+        return self._allows(cause.reason) and self._reaches(cause.chain, world)
 
     def covers_exit(self, exit: Exit, world: World) -> bool:
-        return self._allows(exit.reason) and self._reaches({exit.pod.key}, [exit.pod.uid], world)
+        return self._allows(exit.reason) and self._reaches([exit.pod], world)
 
     def _allows(self, reason: str) -> bool:
-        words = next((same for same in _SAME_FAULT if reason in same), {reason})
-        return self.reasons <= {ONLY_ERRORS} or not self.reasons.isdisjoint(words)
+        named = self.reasons - {ONLY_ERRORS}
+        return not named or not named.isdisjoint(synonyms(reason))
 
-    def _reaches(self, keys: set[Key], uids: Iterable[str], world: World) -> bool:
+    def _reaches(self, chain: Sequence[Ref], world: World) -> bool:
+        keys = {ref.key for ref in chain}
         if not self.targets:
             return any(key.namespace == self.namespace for key in keys)
-        owners = (world.known(owner) for uid in uids for owner in world.lineage(uid))
-        return not self.targets.isdisjoint(keys | {owner.key for owner in owners if owner})
+        for ref in chain:
+            owners = (world.known(uid) for uid in world.lineage(ref.uid))
+            keys.update(owner.key for owner in owners if owner)
+        return not self.targets.isdisjoint(keys)

@@ -1,21 +1,22 @@
-"""Lines go in; verdicts, their history and alarms come out. It has no clock of its own and does no I/O."""
+"""Lines go in; verdicts, their history and faults come out. It has no clock of its own and does no I/O."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
 
-from .. import fields
-from ..fields import Object
 from ..health.convention import is_passive
+from ..health.digest import plain
 from ..health.entry import Entry
 from ..health.exits import Exit
 from ..health.judge import Judge
 from ..health.registry import rule_for
+from ..health.traits import traits_of
 from ..health.world import EVENT_KINDS, OPERATORS, OperatorLine, World
-from ..model import Change, Key, Ref, Verdict
-from .alarms import Alarms
-from .lines import key_from_json, operator_from
+from ..model import NODE, Change, Key, Kind, Ref, Verdict, kind_of
+from . import lines
+from .faults import Faults
+from .sight import Sight
 from .tolerance import Tolerance
 
 
@@ -24,75 +25,61 @@ class Tracker:
         self.world = World()
         self.judge = Judge(self.world)
         self.history: dict[Key, list[Change]] = defaultdict(list)
-        self.alarms = Alarms()
-        self.tolerances: dict[str, Tolerance] = {}
+        self.faults = Faults(self.world, self._is_ready)
+        self.sight = Sight()
         #: By pod uid and container: the log of its last failed run.
         self.logs: dict[tuple[str, str], str] = {}
-        #: The watches that are down, each with its namespace ("" for all) and why.
-        self.broken: dict[tuple[str, str], str] = {}
-        self.reconnected_at = 0.0
+        #: The exits that the last `update` took in.
         self.fresh_exits: list[Exit] = []
+        self._tolerances: dict[str, Tolerance] = {}
         self._reconsider: set[Key] = set()
 
-    def feed(self, line: Object, now: float) -> None:
-        """Take in one line. Types that this version does not know carry nothing that it could use."""
-        world, uid = self.world, fields.text(line, "uid")
-        match line["type"]:
-            case "ADDED" | "MODIFIED":
-                world.put(line["object"], now)
-            case "DELETED":
-                world.remove(line["object"], now)
-            case "SUPERSEDED":
-                world.note_exits(Entry(fields.mapping(line, "object"), now))
-            case "WRITTEN":
-                self._written(uid, line.get("deletion") is True, now)
-            case "OPERATOR":
-                world.operators[fields.text(line, "name")] = operator_from(line)
-                world.touched.add(OPERATORS)
-            case "OPERATOR_LOG":
-                lines = world.remember(uid).operator_lines
-                lines.append(OperatorLine(fields.text(line, "operator"), fields.text(line, "text")))
-            case "LOG":
-                self.logs[uid, fields.text(line, "container")] = fields.text(line, "text")
-            case "UNREADABLE":
-                world.unreadable.add(key_from_json(line.get("of")).kind)
-            case "DISCONNECTED":
-                self.broken[_watch_of(line)] = fields.text(line, "cause")
-            case "RECONNECTED":
-                self.broken.pop(_watch_of(line), None)
-                self.reconnected_at = now
-            case "TOLERATE":
-                self._tolerate(line)
-            case "TOLERATE_END":
-                self._leave_block(fields.text(line, "id"))
+    def feed(self, line: lines.Line, now: float) -> None:
+        """Take in one line. Those about waits are the driver's."""
+        match line:
+            case lines.ObjectSeen():
+                self._see(line, now)
+            case lines.Written():
+                self._note_write(line, now)
+            case lines.OperatorSeen():
+                self.world.operators[line.operator.name] = line.operator
+                self.world.touched.add(OPERATORS)
+            case lines.OperatorLog():
+                self.world.remember(line.uid).operator_lines.append(OperatorLine(line.operator, line.text))
+            case lines.ContainerLog():
+                self.logs[line.uid, line.container] = line.text
+            case lines.Unreadable() | lines.Disconnected() | lines.Reconnected():
+                self.sight.feed(line, now)
+            case lines.ToleranceBegan():
+                self._begin_tolerance(line)
+            case lines.ToleranceEnded():
+                self._leave_block(line.id)
 
     def update(self, now: float) -> set[Key]:
         """Judge what has changed, and give the keys whose verdicts may differ."""
-        self._sort_out_exits()
+        self._forgive_tolerated_exits()
         changed, self._reconsider = self._reconsider, set()
         for uid in self.judge.advance(now):
-            if (entry := self.world.known(uid)) and entry.key.kind not in EVENT_KINDS:
+            entry = self.world.known(uid)
+            if entry and entry.key.kind not in EVENT_KINDS:
                 changed.add(entry.key)
         for key in changed:
-            self._record(key, now)
+            self._add_to_history(key, now)
         changed |= self._end_tolerances()
         for key in changed:
-            self._check_alarm(key, now)
+            self._look_for_faults(key, now)
         return changed
 
     def verdict(self, key: Key) -> Verdict:
-        if entry := self.world.by_key.get(key):
+        entry = self.world.by_key.get(key)
+        if entry:
             return self.judge.verdict(entry)
         ref = Ref.to(key)
-        if key.kind in self.world.unreadable:
+        if key.kind in self.sight.unreadable(key.namespace):
             return Verdict("waiting", "Forbidden", "may not be read with these credentials", ref, (ref,))
         if not self.history.get(key):
             return Verdict("waiting", "NotFound", "does not exist", ref, (ref,))
-        past = [change.verdict for change in self.history[key]]
-        before = next(
-            (each for each in reversed(past) if each.reason not in ("Deleted", "Terminating")), None
-        )
-        return before if before and before.final else past[-1]
+        return _verdict_on_deleted(self.history[key])
 
     def is_work(self, key: Key) -> bool:
         """Whether a wait on the whole namespace covers this object in its own right."""
@@ -103,55 +90,92 @@ class Tracker:
 
     def untolerated(self, verdict: Verdict) -> Verdict | None:
         """An error or blocked verdict without the causes that are tolerated; None if they all are."""
-        if not self.tolerances:
+        if not self._tolerances:
             return verdict
-        tolerances = self.tolerances.values()
-        left = [cause for cause in verdict.causes if not any(t.covers(cause, self.world) for t in tolerances)]
+        left = [cause for cause in verdict.causes if not self._is_tolerated(cause)]
         return replace(left[0], others=tuple(left[1:])) if left else None
 
-    def roots_of(self, verdict: Verdict) -> set[Key]:
-        uids = {uid for cause in verdict.causes for ref in cause.chain for uid in self.world.lineage(ref.uid)}
-        entries = (self.world.entries[uid] for uid in uids if uid in self.world.entries)
-        return {entry.key for entry in entries if self.world.is_root(entry)}
+    def hidden_kinds(self, namespace: str | None) -> list[Kind]:
+        """The unreadable kinds without which a wait on the whole namespace cannot be trusted."""
+        unreadable = self.sight.unreadable(namespace)
+        if not unreadable:
+            return []
+        needed = {kind for kind in unreadable if traits_of(kind).essential}
+        for entry in self.world.by_namespace[namespace or ""].values():
+            needed.update(kind_of(owner) for owner in entry.items("metadata.ownerReferences"))
+        return sorted((needed & unreadable) - {NODE})
 
-    def disconnection(self, namespace: str | None) -> str:
-        return next((why for (_, where), why in self.broken.items() if where in ("", namespace)), "")
+    def log_of(self, verdict: Verdict) -> str:
+        """The log or traceback that goes with a verdict, if one is known."""
+        uid = verdict.culprit.uid if verdict.culprit else ""
+        saved = self.logs.get((uid, verdict.container))
+        if saved:
+            return plain(saved)
+        if verdict.detail not in verdict.message:
+            return plain(verdict.detail)
+        return plain(self._log_of_sibling(uid, verdict.container))
 
-    def drop_namespace(self, namespace: str) -> None:
+    def drop_namespace(self, namespace: str) -> set[str]:
+        """Forget all about a namespace, and give the uids that were in it."""
         uids = self.world.drop_namespace(namespace)
         self.judge.forget(uids)
-        self.alarms.release(namespace)
+        self.faults.forget(namespace, uids)
+        self.sight.forget(namespace)
         for key in [key for key in self.history if key.namespace == namespace]:
             del self.history[key]
         gone = set(uids)
-        self.logs = {slot: log for slot, log in self.logs.items() if slot[0] not in gone}
-        self.tolerances = {id: each for id, each in self.tolerances.items() if each.namespace != namespace}
-        self.broken = {watch: why for watch, why in self.broken.items() if watch[1] != namespace}
+        self.logs = {(uid, name): log for (uid, name), log in self.logs.items() if uid not in gone}
+        self._tolerances = {id: each for id, each in self._tolerances.items() if each.namespace != namespace}
+        return gone
 
-    def _written(self, uid: str, deletion: bool, now: float) -> None:
-        self.world.remember(uid).written_at = now
-        for exit in self.world.memory(uid).exits.values() if deletion else ():
-            self.world.forgive(exit)
+    def _see(self, line: lines.ObjectSeen, now: float) -> None:
+        if line.change == "DELETED":
+            self.world.remove(line.object, now)
+        elif line.change == "SUPERSEDED":
+            self.world.note_exits(Entry(line.object, now))
+        else:
+            self.world.put(line.object, now)
 
-    def _tolerate(self, line: Object) -> None:
-        reasons = line.get("reasons")
-        self.tolerances[fields.text(line, "id")] = tolerance = Tolerance(
-            fields.text(line, "namespace"),
-            {key_from_json(target) for target in fields.items(line, "targets")},
-            frozenset(map(str, reasons if isinstance(reasons, list) else ())),
-        )
-        for entry in self.world.by_namespace[tolerance.namespace].values():
+    def _note_write(self, line: lines.Written, now: float) -> None:
+        memory = self.world.remember(line.uid)
+        memory.written_at = now
+        if line.deletion:
+            for exit in memory.exits.values():
+                self.world.forgive(exit)
+
+    def _log_of_sibling(self, uid: str, container: str) -> str:
+        """A pod that is replaced at once may be gone before its log is read; the one before it may tell."""
+        pod = self.world.departed.get(uid)
+        if not pod or not pod.owners:
+            return ""
+        for (other_uid, other_container), log in reversed(self.logs.items()):
+            other = self.world.known(other_uid)
+            if other and other.owners == pod.owners and other_container == container:
+                return f"[the log of {other.key}, which exited earlier]\n{log}"
+        return ""
+
+    def _is_ready(self, key: Key) -> bool:
+        return key in self.world.by_key and self.verdict(key).state == "ready"
+
+    def _is_ready_or_gone(self, key: Key) -> bool:
+        return key not in self.world.by_key or self.verdict(key).state == "ready"
+
+    def _is_tolerated(self, cause: Verdict) -> bool:
+        return any(tolerance.covers(cause, self.world) for tolerance in self._tolerances.values())
+
+    def _begin_tolerance(self, line: lines.ToleranceBegan) -> None:
+        tolerance = Tolerance(line.namespace, set(line.targets), frozenset(line.reasons))
+        self._tolerances[line.id] = tolerance
+        self.faults.tolerate(lambda cause: tolerance.covers(cause, self.world))
+        for entry in self.world.by_namespace[line.namespace].values():
             self._reconsider.add(entry.key)
             for exit in self.world.memory(entry.uid).exits.values():
                 if tolerance.covers_exit(exit, self.world):
                     self.world.forgive(exit)
-        for root, alarm in list(self.alarms.ongoing.items()):
-            if not self.untolerated(alarm.verdict):
-                alarm.heard = True
-                del self.alarms.ongoing[root]
 
     def _leave_block(self, id: str) -> None:
-        if not (tolerance := self.tolerances.get(id)):
+        tolerance = self._tolerances.get(id)
+        if not tolerance:
             return
         tolerance.in_block = False
         if not tolerance.targets:
@@ -159,61 +183,60 @@ class Tracker:
             tolerance.targets = {entry.key for entry in present if self.is_work(entry.key)}
 
     def _end_tolerances(self) -> set[Key]:
-        recovered: set[Key] = set()
-        for id, tolerance in list(self.tolerances.items()):
-            if not tolerance.in_block:
-                over = {key for key in tolerance.targets if self._has_recovered(key)}
-                recovered |= over
-                tolerance.targets -= over
-                if not tolerance.targets:
-                    del self.tolerances[id]
-        return recovered
+        """Gives the targets that are no longer covered."""
+        released: set[Key] = set()
+        for id, tolerance in list(self._tolerances.items()):
+            if tolerance.in_block:
+                continue
+            recovered = {key for key in tolerance.targets if self._is_ready_or_gone(key)}
+            released |= recovered
+            tolerance.targets -= recovered
+            if not tolerance.targets:
+                del self._tolerances[id]
+        return released
 
-    def _has_recovered(self, key: Key) -> bool:
-        return key not in self.world.by_key or self.verdict(key).state == "ready"
-
-    def _sort_out_exits(self) -> None:
-        for exit in self.world.new_exits:
-            if any(tolerance.covers_exit(exit, self.world) for tolerance in self.tolerances.values()):
-                self.world.forgive(exit)
+    def _forgive_tolerated_exits(self) -> None:
         self.fresh_exits, self.world.new_exits = self.world.new_exits, []
+        for exit in self.fresh_exits:
+            if any(tolerance.covers_exit(exit, self.world) for tolerance in self._tolerances.values()):
+                self.world.forgive(exit)
 
-    def _record(self, key: Key, now: float) -> None:
+    def _add_to_history(self, key: Key, now: float) -> None:
         if key.kind in EVENT_KINDS:
             return
-        history = self.history[key]
-        if entry := self.world.by_key.get(key):
+        history, entry = self.history[key], self.world.by_key.get(key)
+        if entry:
             change = Change(now, self.judge.verdict(entry), entry.word)
         elif history:
-            change = Change(now, self._deleted(history[-1].verdict.chain[0]))
+            change = Change(now, self._deletion_of(history[-1].verdict.chain[0]))
         else:
             return
         if not history or _gist(history[-1]) != _gist(change):
             history.append(change)
 
-    def _deleted(self, last: Ref) -> Verdict:
+    def _deletion_of(self, last: Ref) -> Verdict:
         ref = Ref.to(last.key, last.uid)
-        owners = filter(None, map(self.world.known, self.world.lineage(last.uid)))
-        comes_back = any(
-            each.kind in ("StatefulSet", "AppWrapper") and each.uid != last.uid for each in owners
-        )
+        owners = (self.world.known(uid) for uid in self.world.lineage(last.uid) if uid != last.uid)
+        comes_back = any(owner and traits_of(owner.key.kind).recreates_children for owner in owners)
         return Verdict("waiting" if comes_back else "error", "Deleted", "has been deleted", ref, (ref,))
 
-    def _check_alarm(self, key: Key, now: float) -> None:
-        entry = self.world.by_key.get(key)
-        verdict = self.judge.verdict(entry) if entry else None
-        if not entry or not verdict or verdict.state == "ready":
-            self.alarms.ongoing.pop(key, None)
-            return
-        guarded = verdict.state == "error" and self.alarms.guards(key, entry.uid) and self.is_work(key)
-        if guarded and (left := self.untolerated(verdict)):
-            self.alarms.sound(key, left, now)
+    def _look_for_faults(self, key: Key, now: float) -> None:
+        if self._is_ready_or_gone(key):
+            self.faults.recover(key)
+        elif key.namespace and self.is_work(key):
+            verdict = self.verdict(key)
+            errors = self.untolerated(verdict) if verdict.state == "error" else None
+            self.faults.observe(key, errors, now)
+
+
+def _verdict_on_deleted(history: list[Change]) -> Verdict:
+    """A job that ended and was then cleaned up has still ended so."""
+    for change in reversed(history):
+        if change.reason not in ("Deleted", "Terminating"):
+            return change.verdict if change.verdict.final else history[-1].verdict
+    return history[-1].verdict
 
 
 def _gist(change: Change) -> tuple[object, ...]:
     verdict = change.verdict
     return verdict.state, verdict.reason, verdict.phase, verdict.units > 0, verdict.chain[0].uid, change.phase
-
-
-def _watch_of(line: Object) -> tuple[str, str]:
-    return fields.text(line, "watch"), fields.text(line, "namespace")

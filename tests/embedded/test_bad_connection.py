@@ -30,7 +30,7 @@ def remote(rayk8s, ray_cluster, relay, tmp_path):
 
 def waiting(sandbox, **options):
     started = in_background(lambda: sandbox.wait_for_idle(**options))
-    eventually(lambda: sandbox._scope.store._listeners)
+    eventually(lambda: sandbox._scope.store._driver.waits)
     return started
 
 
@@ -39,7 +39,7 @@ def test_error_while_the_watches_are_refused_is_not_missed(remote, relay, ray_cl
     wait = waiting(remote, idle_period=60)
     relay.refuse = lambda path: status
     relay.cut_watches()
-    eventually(lambda: remote._scope.store.tracker.broken)
+    eventually(lambda: remote._scope.store._tracker.sight.disconnection(remote.namespace))
     ray_cluster.head.fail("OOMKilled")
     relay.refuse = lambda path: None
     with pytest.raises(WorkloadError, match="OOMKilled"):
@@ -49,13 +49,13 @@ def test_error_while_the_watches_are_refused_is_not_missed(remote, relay, ray_cl
 def test_ready_does_not_pass_while_the_watches_are_down(remote, relay):
     relay.refuse = lambda path: "watch=true" in path and 429
     relay.cut_watches()
-    eventually(lambda: remote._scope.store.tracker.broken)
+    eventually(lambda: remote._scope.store._tracker.sight.disconnection(remote.namespace))
     with pytest.raises(WaitTimeout, match="a watch is down"):
         remote.wait_for_idle(idle_period=0, timeout=1)
 
 
 def test_watch_that_has_gone_silent_cannot_cause_a_pass(remote, relay, ray_cluster):
-    eventually(lambda: len(relay.watches) >= len(remote._scope.provider.observer._watches))
+    eventually(lambda: len(relay.watches) >= len(remote._scope.provider.observer._running))
     relay.deaf = True
     ray_cluster.head.fail("CrashLoopBackOff")
     with pytest.raises(WorkloadError, match="CrashLoopBackOff"):

@@ -125,7 +125,7 @@ async def test_awaited_wait_leaves_the_loop_free_and_can_be_cancelled(arayk8s):
         await arayk8s.wait_for_idle(cluster)
     assert len(await cluster.pods()) == 2
     assert cluster.object["kind"] == "RayCluster"
-    listeners = arayk8s.sync._scope.store._listeners
+    listeners = arayk8s.sync._scope.store._driver.waits
     assert listeners
     waiting.cancel()
     with pytest.raises(asyncio.CancelledError):

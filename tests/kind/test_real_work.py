@@ -67,7 +67,7 @@ class TestOneCluster:
 
     def test_head_that_dies_during_a_job_raises(self, cluster):
         job = cluster.submit(SLEEP).wait_ready(idle_period=0)
-        with cluster._scope.tolerating([cluster._key], ["Error"]):
+        with cluster._scope.tolerating([cluster.key], ["Error"]):
             head = cluster.head.delete()
             with pytest.raises(WorkloadError, match=head.name):
                 job.wait()

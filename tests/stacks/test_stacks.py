@@ -139,7 +139,7 @@ def test_force_takes_over_a_wrappers_field(rayk8s):
         "query": {"fieldManager": "someone"},
         "headers": {"Content-Type": "application/merge-patch+json"},
     }
-    client.call("PATCH", client.path(wrapper._key), body=theirs, **options)
+    client.call("PATCH", client.path(wrapper.key), body=theirs, **options)
     with pytest.raises(Rejected, match="owner is managed by someone"):
         rayk8s.apply(spec)
     assert rayk8s.apply(spec, force=True).wrapper.object["metadata"]["annotations"]["owner"] == "us"

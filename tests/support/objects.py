@@ -2,6 +2,7 @@
 
 from pytest_rayk8s import fields
 from pytest_rayk8s.model import Key
+from pytest_rayk8s.waiting.lines import from_json
 from pytest_rayk8s.waiting.machine import Wait
 from pytest_rayk8s.waiting.spec import WaitSpec
 from pytest_rayk8s.waiting.tracker import Tracker
@@ -85,7 +86,7 @@ class Clock:
 
     def feed(self, *lines):
         for line in lines:
-            self.tracker.feed(line, START + self.now)
+            self.tracker.feed(from_json(line), START + self.now)
         changed = self.tracker.update(START + self.now)
         if self.wait:
             self.wait.observe(START + self.now, changed)

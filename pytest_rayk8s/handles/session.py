@@ -1,0 +1,211 @@
+"""One process's use of a platform: the sandboxes that are open on it, and how each ends."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import re
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable
+
+from ..errors import Rayk8sError, Rejected, SetupError, WaitFailed
+from ..model import EVENT, NAMESPACE, NODE, POD, Key, Kind
+from ..providers import launch
+from ..providers.made import Made
+from ..providers.teardown import Janitor
+from ..report.evidence import Finding
+from ..suppressing import logged
+from . import waits
+from .guard import Guard
+from .scope import Scope
+
+logger = logging.getLogger("pytest_rayk8s")
+#: What only helps to say why something is blocked.
+_HELPFUL = {
+    NODE: "nodes",
+    Kind("kueue.x-k8s.io", "ClusterQueue"): "queues",
+    EVENT: "events",
+    Kind("kueue.x-k8s.io", "LocalQueue"): "queues",
+    Kind("kueue.x-k8s.io", "Workload"): "queues",
+}
+#: How long the end of a run waits for finalizers, on a cluster that will outlive it.
+_FINALIZER_PATIENCE = 30
+
+
+class Session:
+    def __init__(self, lease: launch.Lease) -> None:
+        self.lease = lease
+        self.provider = lease.provider
+        #: The open sandboxes, oldest first.
+        self.scopes: list[Scope] = []
+        #: Namespaces that stay, for someone to look at.
+        self.kept: set[str] = set()
+        #: Faults of sandboxes that ended under another exception, which could not be raised over it.
+        self.unraised: list[WaitFailed] = []
+        #: Turned off while a test that has failed already is torn down.
+        self.raises_on_close = True
+        #: Called while the sandbox still exists, if closing it is about to raise.
+        self.on_close_failure: Callable[[WaitFailed], None] = lambda failure: None
+        #: What ends with the session.
+        self.closing = contextlib.ExitStack()
+        self._janitor = Janitor(self.provider.client)
+        self._lock = threading.RLock()
+        self._users: Counter[str] = Counter()
+        self._has_warned = False
+
+    def open_sandbox(self, name: str) -> Scope:
+        fatal = self.provider.observer.store.fatal
+        if fatal:
+            raise SetupError(str(fatal))
+        made = Made(self.provider, self.lease.journal)
+        words = re.sub(r"[^a-z0-9]+", "-", name.lower())[:24].strip("-")
+        namespace = self.provider.settings.namespace or made.create_namespace(f"rayk8s-{words}".strip("-"))
+        try:
+            scope = self._open(namespace, made)
+        except BaseException:
+            self._janitor.clear(made, {}, {}, ())
+            raise
+        self.scopes.append(scope)
+        return scope
+
+    def look_into(self, namespace: str) -> Scope:
+        """A view of someone's namespace, until its `closing` is closed."""
+        scope = self._open(namespace, made=None)
+        scope.closing.callback(self._let_go, namespace)
+        return scope
+
+    def borrow(self, namespace: str, lender: Scope) -> Scope:
+        """The same, for as long as `lender` is open."""
+        if namespace == lender.namespace:
+            return lender
+        scope = self.look_into(namespace)
+        lender.closing.enter_context(scope.closing)
+        lender.borrowed.append(scope)
+        return scope
+
+    def find_faults(self, scope: Scope) -> Finding | None:
+        """After a fresh read: the sandbox's open faults, which the caller must raise and then close."""
+        if not scope.made:
+            return None
+        scope.refresh_all()
+        faults = waits.open_faults(scope)
+        return waits.finding_for(scope, faults) if faults else None
+
+    def close_sandbox(self, scope: Scope, under: BaseException | None = None) -> None:
+        """Begin to remove what it made, and raise its open faults. `under` is being raised already."""
+        if not any(each is scope for each in self.scopes):
+            return
+        failure = None
+        try:
+            is_interrupted = isinstance(under, (KeyboardInterrupt, SystemExit))
+            if self.raises_on_close and not is_interrupted and not scope.store.fatal:
+                failure = self._last_failure(scope, under)
+        finally:
+            self._remove(scope)
+        if failure and under:
+            logger.warning("%s", failure)
+            self.unraised.append(failure)
+        elif failure:
+            raise failure
+
+    def keep(self, scope: Scope) -> None:
+        if scope.made:
+            scope.made.keep()
+            self.kept.add(scope.namespace)
+        self.lease.keep()
+
+    def close(self) -> list[str]:
+        """Gives what the user should know about the clean-up."""
+        try:
+            for scope in reversed(list(self.scopes)):
+                self._remove(scope)
+            if self.provider.observer.store.fatal:
+                return []
+            return self._janitor.report(0 if self.provider.capabilities.is_ours else _FINALIZER_PATIENCE)
+        finally:
+            self.closing.close()
+            self.lease.release()
+
+    def _last_failure(self, scope: Scope, under: BaseException | None) -> WaitFailed | None:
+        finding = None
+        if under:
+            with logged(f"look for faults in {scope.namespace}", Rayk8sError):
+                finding = self.find_faults(scope)
+        else:
+            finding = self.find_faults(scope)
+        if not finding:
+            return None
+        scope.store.close_faults(finding.faults)
+        self.on_close_failure(finding.error)
+        return finding.error
+
+    def _open(self, namespace: str, made: Made | None) -> Scope:
+        observer, is_new = self.provider.observer, bool(made and made.namespace)
+        if not is_new:
+            self._check_exists(namespace)
+        with self._lock:
+            self._users[namespace] += 1
+        try:
+            observer.follow(namespace, fresh=is_new)
+            self._check_rights(namespace)
+        except BaseException:
+            self._let_go(namespace)
+            raise
+        redactor = observer.store.redactor(namespace)
+        assert redactor, "the namespace is followed"
+        guard = Guard(observer.store.now(), covers_everything=is_new)
+        return Scope(self.provider, namespace, self.provider.client, redactor, guard, made)
+
+    def _check_exists(self, namespace: str) -> None:
+        # Those who may not look at namespaces learn it from their first write.
+        with logged(f"check that {namespace} exists", Rejected):
+            if not self.provider.client.find(Key(NAMESPACE, "", namespace)):
+                raise SetupError(f"this cluster has no namespace {namespace!r}")
+
+    def _check_rights(self, namespace: str) -> None:
+        unreadable = self.provider.observer.store.contents(namespace).unreadable
+        if POD in unreadable:
+            raise SetupError(
+                f"these credentials may not list and watch the pods of {namespace}, so no wait can be trusted"
+            )
+        lacking = dict.fromkeys(word for kind, word in _HELPFUL.items() if kind in unreadable)
+        if lacking and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"rayk8s may not read {', '.join(lacking)} here, so it may miss why something is blocked",
+                stacklevel=5,
+            )
+
+    def _remove(self, scope: Scope) -> None:
+        with self._lock:
+            self.scopes[:] = [each for each in self.scopes if each is not scope]
+        try:
+            scope.closing.close()
+            if self.provider.settings.keep == "always":
+                self.keep(scope)
+            if scope.made and not scope.store.fatal:
+                self._clear(scope, scope.made)
+        finally:
+            self._let_go(scope.namespace)
+
+    def _clear(self, scope: Scope, made: Made) -> None:
+        contents = scope.store.contents(scope.namespace)
+        # In a namespace that the sandbox did not make, only its own record says what is its own.
+        entries = contents.entries if made.namespace else []
+        work = {entry.key: entry.uid for entry in entries if entry.key in contents.work}
+        held = {entry.key: entry.uid for entry in entries if entry.get("metadata.finalizers")}
+        self._janitor.clear(made, work, held, self.provider.observer.workload_kinds())
+
+    def _let_go(self, namespace: str) -> None:
+        with self._lock:
+            self._users[namespace] -= 1
+            if self._users[namespace]:
+                return
+            del self._users[namespace]
+            self.provider.observer.drop(namespace)
+            self.provider.logs.forget(namespace)
+        deployments = [operator.deployment for operator in self.provider.operators.values()]
+        if any(key and key.namespace == namespace for key in deployments):
+            self.provider.observer.follow(namespace, operators_only=True)

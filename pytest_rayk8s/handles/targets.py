@@ -1,0 +1,49 @@
+"""From the ways in which a test names an object to its key."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .. import fields
+from ..errors import BadInput
+from ..integrations import sdk
+from ..model import Key
+from ..waiting.offline import split_target
+from .resource import Resource
+from .scope import Scope
+
+#: A handle, "Kind/name", a manifest's dict, or a Cluster or RayJob of codeflare-sdk.
+Target = Any
+
+
+def flattened(targets: Iterable[Target]) -> list[Target]:
+    """Lists are unpacked, and an awaited handle gives way to its plain one."""
+    given = list(targets)
+    flat: list[Target] = []
+    for target in given:
+        flat += target if isinstance(target, (list, tuple)) else [target]
+    if given and not flat:
+        raise BadInput("the list of targets is empty; pass none to cover the whole namespace")
+    return [getattr(target, "sync", target) for target in flat]
+
+
+def keys_of(scope: Scope, targets: Iterable[Target]) -> list[Key]:
+    return [key_of(scope, target) for target in flattened(targets)]
+
+
+def key_of(scope: Scope, target: Target) -> Key:
+    if isinstance(target, Resource):
+        if target.namespace not in ("", scope.namespace):
+            raise BadInput(f"{target!r} belongs to another sandbox than {scope.namespace}")
+        return (target.wrapper or target).key
+    if isinstance(target, Mapping):
+        api, name = scope.client.api_of(dict(target)), fields.text(target, "metadata.name")
+    elif isinstance(target, str) or sdk.is_sdk_object(target):
+        kind, name = split_target(target if isinstance(target, str) else sdk.target_of(target))
+        api = scope.client.api_named(kind)
+    else:
+        raise BadInput(
+            f"a target is a handle, a dict, 'Kind/name' or an SDK object, not {type(target).__name__}"
+        )
+    return Key(api.kind, scope.namespace if api.namespaced else "", name)

@@ -1,0 +1,143 @@
+"""From a wait's outcome, or from faults that no wait has seen, to the exception that a test gets."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..errors import (
+    NeedsContainers,
+    SetupError,
+    Unreachable,
+    WaitFailed,
+    WaitTimeout,
+    WorkloadBlocked,
+    WorkloadError,
+)
+from ..kube import deadline
+from ..model import Key, Verdict
+from ..report.evidence import Finding
+from ..report.message import describe, headline
+from ..waiting.faults import Fault
+from ..waiting.live import LiveWait, Predicate
+from ..waiting.machine import Outcome, cannot_read, worst_of
+from ..waiting.spec import IDLE_WHEN_SIMULATED, IDLE_WITH_CONTAINERS, WaitSpec, check_number
+from ..waiting.tolerance import ONLY_ERRORS
+from .scope import Scope
+
+#: Even a call with no time left gets one look at the cluster.
+_SHORTEST_CALL = 1.0
+
+
+def wait(
+    scope: Scope,
+    targets: Iterable[Key],
+    *,
+    idle_period: float | None = None,
+    raise_on_error: bool = True,
+    predicate: Predicate | None = None,
+    uids: Iterable[str] = (),
+    **arguments: Any,
+) -> None:
+    """Return once the goal is met, or raise. The other `arguments` are those of a `WaitSpec`."""
+    keys = tuple(dict.fromkeys(targets))
+    if idle_period is None:
+        idle_period = IDLE_WHEN_SIMULATED if scope.is_simulated else IDLE_WITH_CONTAINERS
+    spec = WaitSpec(
+        scope.namespace,
+        keys,
+        idle_period=idle_period,
+        fixed_nodes=scope.provider.capabilities.has_fixed_nodes,
+        simulated=scope.is_simulated,
+        by_predicate=predicate is not None,
+        **arguments,
+    )
+    if spec.goal == "deleted":
+        spec = replace(spec, uids=(*uids, *(scope.deleting[key] for key in keys if key in scope.deleting)))
+    if not keys:
+        _check_own_objects_are_readable(scope)
+    for key in keys:
+        scope.use(key)
+
+    live = LiveWait(scope.provider.observer, scope.provider.logs, spec)
+    with contextlib.ExitStack() as stack:
+        if not raise_on_error:
+            stack.enter_context(scope.tolerating(keys, [ONLY_ERRORS], read_at_end=False))
+        outcome = live.run(predicate)
+
+    if outcome.ending == "met":
+        _note_success(scope, spec)
+        return
+    if outcome.ending == "unscripted":
+        action = f"let {outcome.verdict.culprit} finish by itself"
+        raise NeedsContainers.to(action, "Call .finish() on it, or: ")
+    failure = _failure(scope, _error_for(outcome), outcome.verdict, headline(outcome, spec))
+    scope.findings.append(Finding(failure, wait=live.id))
+    raise failure
+
+
+@contextlib.contextmanager
+def ending_within(timeout: float | None, lack: str) -> Iterator[None]:
+    """Give all of a call one deadline. `lack` says what has not happened if that passes."""
+    if timeout is not None:
+        check_number("timeout", timeout)
+    with deadline.within(None if timeout is None else max(timeout, _SHORTEST_CALL)):
+        try:
+            yield
+        except Unreachable as error:
+            if deadline.left() > _SHORTEST_CALL / 2:
+                raise
+            verdict = Verdict("waiting", "Disconnected", str(error))
+            raise WaitTimeout(f"{lack} within {timeout or 0:g}s: {error}", verdict) from None
+
+
+def open_faults(scope: Scope) -> list[Fault]:
+    """Those of this sandbox that no wait raised, no goal asked for and no tolerance covered."""
+    if not scope.made:
+        return []
+    return [fault for fault in scope.store.contents(scope.namespace).open_faults if scope.guard.covers(fault)]
+
+
+def finding_for(scope: Scope, faults: Sequence[Fault]) -> Finding:
+    """The failure that tells of these faults. They stay open until the caller closes them."""
+    verdict = worst_of([fault.cause for fault in faults])
+    scope.provider.logs.complete(verdict)
+    title = f"{faults[0].root} failed while nothing waited for it: {verdict.reason}"
+    note = "if the test expects this, wrap it in `with rayk8s.tolerate(...)`"
+    finding = Finding(_failure(scope, WorkloadError, verdict, title, note), faults=tuple(faults))
+    scope.findings.append(finding)
+    return finding
+
+
+def _check_own_objects_are_readable(scope: Scope) -> None:
+    made = {key.kind for key in scope.made.keys()} if scope.made else set()  # noqa: SIM118 - not a dict
+    hidden = sorted(made & scope.store.contents(scope.namespace).unreadable)
+    if hidden:
+        lack = cannot_read(kind.name for kind in hidden)
+        raise SetupError(f"cannot wait for all of {scope.namespace}: {lack}")
+
+
+def _note_success(scope: Scope, spec: WaitSpec) -> None:
+    if spec.goal == "deleted":
+        for key in spec.targets:
+            scope.deleting.pop(key, None)
+    if not spec.targets:
+        # The test has counted on what appeared meanwhile, and may have made it with a client of its own.
+        for entry in scope.store.contents(scope.namespace).entries:
+            if entry.first_seen >= scope.guard.opened_at:
+                scope.use(entry.key)
+
+
+def _error_for(outcome: Outcome) -> type[WaitFailed]:
+    if outcome.ending in ("timeout", "unwatched"):
+        return WaitTimeout
+    return WorkloadBlocked if outcome.verdict.state == "blocked" else WorkloadError
+
+
+def _failure(scope: Scope, error: type[WaitFailed], verdict: Verdict, title: str, *notes: str) -> WaitFailed:
+    # The store has masked what it knew to be secret. This is for a secret that was learnt afterwards.
+    verdict = scope.redactor.verdict(verdict)
+    log = scope.redactor.text(scope.store.log_of(verdict))
+    return error(describe(title, verdict, log, notes), verdict, log)

@@ -1,0 +1,194 @@
+"""What went wrong, and whether the test has been told. Nothing else may let an error be forgotten."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ..health.world import World
+from ..model import Key, Ref, Verdict
+from .tolerance import synonyms
+
+#: The only ways in which a fault closes.
+Closure = Literal["raised", "asked for", "tolerated"]
+# What the kubelet says next of a container that has exited, whatever it said first.
+_AFTER_AN_EXIT = ("CrashLoopBackOff", "Error", "StartError", "RunContainerError")
+
+
+class Identity(NamedTuple):
+    """What makes a fault distinct."""
+
+    culprit: Key
+    uid: str
+    container: str
+    reasons: frozenset[str]
+
+    @classmethod
+    def of(cls, cause: Verdict) -> Identity:
+        culprit = _culprit_of(cause)
+        return cls(culprit.key, culprit.uid, cause.container, synonyms(cause.reason))
+
+
+class Fault(NamedTuple):
+    """A fault as it was first seen."""
+
+    number: int
+    root: Key
+    cause: Verdict
+    time: float
+
+
+@dataclass
+class _Entry:
+    fault: Fault
+    identity: Identity
+    #: The faults of the same root since it was last ready, this one among them.
+    spell: list[_Entry]
+    #: Every object above the culprit, under every root that has shown this fault.
+    above: set[Key]
+    #: The root had failed for good.
+    is_final: bool
+    #: A wait had told the test that the culprit was up.
+    was_confirmed: bool
+    #: When the test had last changed or scripted the culprit.
+    written_at: float
+    closure: Closure | None = None
+
+
+@dataclass
+class _Root:
+    standing: dict[Identity, _Entry] = field(default_factory=dict)
+    spell: list[_Entry] = field(default_factory=list)
+
+
+class Faults:
+    """One entry for each distinct fault. A fault that recovers and comes back is a new one."""
+
+    def __init__(self, world: World, is_ready: Callable[[Key], bool]) -> None:
+        self._world = world
+        self._is_ready = is_ready
+        self._entries: list[_Entry] = []
+        self._roots: dict[Key, _Root] = {}
+        self._confirmed: set[str] = set()
+        self._count = 0
+
+    def observe(self, key: Key, errors: Verdict | None, now: float) -> None:
+        """Take in a root that is not ready, with its errors that no tolerance covers."""
+        shown = {Identity.of(cause): cause for cause in errors.causes} if errors else {}
+        if not shown and key not in self._roots:
+            return
+        root = self._roots.setdefault(key, _Root())
+        # A crashing container looks merely slow between two crashes, so only "ready" ends its fault.
+        for identity in root.standing.keys() - shown.keys():
+            if self._is_ready(identity.culprit):
+                root.spell.remove(root.standing.pop(identity))
+        is_final = errors is not None and errors.phase in ("failing", "failed")
+        for identity, cause in shown.items():
+            if identity not in root.standing:
+                entry = self._standing(identity) or self._add(key, cause, root.spell, is_final, now)
+                entry.above.update(ref.key for ref in cause.chain)
+                root.standing[identity] = entry
+                root.spell.append(entry)
+
+    def recover(self, key: Key) -> None:
+        """The root is ready, or gone. Its open faults stay open."""
+        self._roots.pop(key, None)
+
+    def confirm(self, uids: Iterable[str]) -> None:
+        """A wait has told the test that these objects are up."""
+        self._confirmed.update(uids)
+
+    def close(self, causes: Iterable[Verdict], closure: Closure) -> None:
+        identities = {Identity.of(cause) for cause in causes if cause.state == "error"}
+        for entry in self._entries:
+            if entry.identity in identities and not entry.closure:
+                entry.closure = closure
+
+    def close_numbered(self, numbers: Collection[int]) -> None:
+        """These have been raised to the test outside any wait."""
+        for entry in self._entries:
+            if entry.fault.number in numbers and not entry.closure:
+                entry.closure = "raised"
+
+    def close_under(self, target: Key) -> None:
+        """The test asked for this object to fail, which takes in whatever is wrong under it now."""
+        for root in self._roots.values():
+            for entry in root.standing.values():
+                if target in entry.above and not entry.closure:
+                    entry.closure = "asked for"
+
+    def tolerate(self, covers: Callable[[Verdict], bool]) -> None:
+        """A tolerance takes over the faults that are standing as its block begins."""
+        for root in self._roots.values():
+            for identity, entry in list(root.standing.items()):
+                if covers(entry.fault.cause):
+                    entry.closure = entry.closure or "tolerated"
+                    del root.standing[identity]
+
+    def open_in(self, namespace: str) -> list[Fault]:
+        """Oldest first."""
+        return [
+            entry.fault
+            for entry in self._entries
+            if entry.fault.root.namespace == namespace and _is_open(entry)
+        ]
+
+    def forget(self, namespace: str, uids: Iterable[str]) -> None:
+        self._entries = [entry for entry in self._entries if entry.fault.root.namespace != namespace]
+        self._roots = {key: root for key, root in self._roots.items() if key.namespace != namespace}
+        self._confirmed.difference_update(uids)
+
+    def _standing(self, identity: Identity) -> _Entry | None:
+        """The entry of a fault that shows under another root too, as a cluster's does under its jobs."""
+        for key, root in self._roots.items():
+            if identity in root.standing and key.namespace == identity.culprit.namespace:
+                return root.standing[identity]
+        return None
+
+    def _add(self, root: Key, cause: Verdict, spell: list[_Entry], is_final: bool, now: float) -> _Entry:
+        identity = Identity.of(cause)
+        self._count += 1
+        entry = _Entry(
+            Fault(self._count, root, cause, now),
+            identity,
+            spell,
+            above=set(),
+            is_final=is_final,
+            was_confirmed=identity.uid in self._confirmed,
+            written_at=self._world.memory(identity.uid).written_at,
+        )
+        self._entries.append(entry)
+        return entry
+
+
+def _is_open(entry: _Entry) -> bool:
+    if entry.closure:
+        return False
+    told = (other for other in entry.spell if other.closure in ("raised", "asked for"))
+    return not any(_is_part_of(entry, other) for other in told)
+
+
+def _is_part_of(entry: _Entry, told: _Entry) -> bool:
+    """Whether this is only a further sign of a fault that the test knows of.
+
+    A wait raises at the first sign, and the others follow within moments. To fail the test over them
+    would make every `pytest.raises` around a broken workload flaky.
+    """
+    if entry.written_at > told.fault.time:
+        # The test did something new to this culprit.
+        return False
+    ours, theirs = entry.identity, told.identity
+    if ours.uid == theirs.uid and ours.culprit == theirs.culprit:
+        other_container = ours.container and theirs.container and ours.container != theirs.container
+        return entry.fault.cause.reason in _AFTER_AN_EXIT and not other_container
+    came_later = entry.fault.time >= told.fault.time
+    if came_later and (told.is_final or ours.culprit in told.above):
+        # The rest of a failed job goes down with it, and an owner reports what its child did.
+        return True
+    # A wrong image or command fails every pod, and none of them was ever known to be up.
+    return ours.reasons == theirs.reasons and not entry.was_confirmed and not entry.written_at
+
+
+def _culprit_of(cause: Verdict) -> Ref:
+    return cause.culprit or cause.chain[-1]

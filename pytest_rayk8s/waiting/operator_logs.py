@@ -1,0 +1,196 @@
+"""Asking the operators' logs about objects that have stopped moving, whether or not anybody waits."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import fields
+from ..errors import Rayk8sError
+from ..health.digest import is_error_line, plain, shorten
+from ..health.entry import Entry
+from ..health.operators import REFUSAL
+from ..health.replicas import is_current
+from ..health.world import Operator
+from ..kube.client import Client
+from ..kube.transport import Stream
+from ..model import POD
+from ..suppressing import logged
+from .lines import OperatorLog
+from .snapshots import Stalled
+from .store import Store
+
+_LOOK_EVERY = 1.0
+_MOST_LINES = 5
+_BACKLOG_BYTES = 1024**2
+_BACKLOG_SECONDS = 120
+
+
+def pod_of(operator: Operator, store: Store) -> Entry | None:
+    """The pod of an operator that runs in the cluster."""
+    tree = store.target(operator.deployment).tree if operator.deployment else []
+    return next((entry for entry in tree if entry.key.kind == POD and is_current(entry)), None)
+
+
+class OperatorLogs:
+    def __init__(self, client: Client, store: Store, files: Mapping[str, Path]) -> None:
+        self._client = client
+        self._store = store
+        self._files = files
+        self._tails: dict[str, _Tail] = {}
+        self._closed = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="rayk8s-operator-logs", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        for tail in list(self._tails.values()):
+            tail.close()
+
+    def look(self) -> None:
+        """Hand the store the new error lines that name a stalled object. A log is open only meanwhile."""
+        stalled = self._store.stalled()
+        operators = {each.operator.name: each.operator for each in stalled}
+        for name in list(self._tails):
+            if name not in operators or self._tails[name].has_ended:
+                self._tails.pop(name).close()
+        for name, operator in operators.items():
+            if name not in self._tails:
+                self._tails[name] = self._open(operator)
+            self._tails[name].read()
+        for each in stalled:
+            for text in self._tails[each.operator.name].news_about(each):
+                self._store.feed(OperatorLog(each.entry.namespace, each.entry.uid, each.operator.name, text))
+
+    def _run(self) -> None:
+        while not self._closed.wait(_LOOK_EVERY):
+            with logged("read the operators' logs", OSError):
+                self.look()
+        self.close()
+
+    def _open(self, operator: Operator) -> _Tail:
+        if operator.name in self._files:
+            return _FileTail(self._store, self._files[operator.name])
+        return _PodTail(self._store, self._client, pod_of(operator, self._store))
+
+
+class _ErrorLine(NamedTuple):
+    number: int
+    text: str
+    arrived: float
+
+
+class _Tail:
+    """An operator's error lines, from a little while ago on."""
+
+    def __init__(self, store: Store) -> None:
+        self.has_ended = False
+        self._store = store
+        self._opened = store.now()
+        self._errors: deque[_ErrorLine] = deque(maxlen=500)
+        self._count = 0
+        #: By uid: the number of the last line that was considered for that object.
+        self._considered: dict[str, int] = {}
+
+    def read(self) -> None:
+        """Take in what has been written since the last call, unless that happens by itself."""
+
+    def close(self) -> None:
+        self.has_ended = True
+
+    def news_about(self, stalled: Stalled) -> list[str]:
+        entry = stalled.entry
+        fresh = [line for line in list(self._errors) if line.number > self._considered.get(entry.uid, 0)]
+        if not fresh:
+            return []
+        self._considered[entry.uid] = fresh[-1].number
+        known, news = {_gist(text) for text in stalled.known_lines}, []
+        for line in fresh:
+            if not _names(line.text, entry) or _gist(shorten(line.text)) in known:
+                continue
+            if REFUSAL.search(line.text):
+                is_wanted = self._still_stands(line, stalled)
+            else:
+                is_wanted = len(known) < _MOST_LINES
+            if is_wanted:
+                known.add(_gist(shorten(line.text)))
+                news.append(line.text)
+        return news
+
+    def _still_stands(self, refusal: _ErrorLine, stalled: Stalled) -> bool:
+        """A refusal has not lasted if the operator has made something since."""
+        if not stalled.acted_at:
+            return True
+        # Of the lines that were there when the log was opened, the time is not known.
+        is_backlog = refusal.arrived < self._opened + _LOOK_EVERY
+        return not is_backlog and refusal.arrived > stalled.acted_at
+
+    def _add(self, raw: bytes) -> None:
+        # Nearly all of a busy operator's megabytes.
+        if raw.startswith(b'{"level":"info"') and b"forbidden" not in raw:
+            return
+        text = plain(raw.decode(errors="replace"))
+        # Operators log a lost race for an object as an error, and win the next one.
+        if is_error_line(text) and "the object has been modified" not in text:
+            self._count += 1
+            self._errors.append(_ErrorLine(self._count, text, self._store.now()))
+
+
+class _FileTail(_Tail):
+    def __init__(self, store: Store, path: Path) -> None:
+        super().__init__(store)
+        self._path = path
+        self._offset = max(0, path.stat().st_size - _BACKLOG_BYTES)
+
+    def read(self) -> None:
+        with self._path.open("rb") as log:
+            log.seek(self._offset)
+            whole, newline, _ = log.read().rpartition(b"\n")
+        self._offset += len(whole) + len(newline)
+        for line in whole.splitlines():
+            self._add(line)
+
+
+class _PodTail(_Tail):
+    """One open request follows the log."""
+
+    def __init__(self, store: Store, client: Client, pod: Entry | None) -> None:
+        super().__init__(store)
+        self._client = client
+        self._stream: Stream | None = None
+        self.has_ended = pod is None
+        if pod:
+            threading.Thread(
+                target=self._follow, args=(pod,), name="rayk8s-operator-log", daemon=True
+            ).start()
+
+    def close(self) -> None:
+        super().close()
+        if self._stream:
+            self._stream.close()
+
+    def _follow(self, pod: Entry) -> None:
+        container = fields.text(pod.items("spec.containers")[0], "name")
+        query = {"follow": "true", "sinceSeconds": _BACKLOG_SECONDS, "container": container}
+        with logged(f"follow the log of {pod.key}", Rayk8sError):
+            self._stream = self._client.transport.stream(self._client.path(pod.key, "log"), query, {}, 3600)
+            if self.has_ended:
+                self._stream.close()
+            for line in self._stream.lines():
+                self._add(line)
+            # Its container has ended, so the next look opens the new one's. A refusal is not tried again.
+            self.has_ended = True
+
+
+def _names(text: str, entry: Entry) -> bool:
+    patterns = (rf"(?<![\w.-]){re.escape(name)}(?![\w-])" for name in (entry.namespace, entry.name))
+    return entry.name in text and all(re.search(pattern, text) for pattern in patterns)
+
+
+def _gist(line: str) -> str:
+    return re.sub(r"[0-9a-f]{8}-[0-9a-f-]{27}|\d+", "", line)
