@@ -16,7 +16,8 @@ from ..options import OPTIONS
 
 BAD_USAGE = 2
 _STATUSES = "exit status: 0 ready, 1 error, 2 bad usage or input, 3 blocked, 4 still waiting or timed out"
-_FOR_UP = ("provider", "stack", "k8s", "component", "image", "binary", "workers", "kind-config", "mirror")
+_MATRIX_OPTIONS = ("provider", "stack", "k8s")
+_UP_OPTIONS = (*_MATRIX_OPTIONS, "component", "image", "binary", "workers", "kind-config", "mirror")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,6 +40,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     finally:
         logger.removeHandler(handler)
+
+
+def _add_options(command: argparse.ArgumentParser, names: Sequence[str]) -> None:
+    for option in OPTIONS:
+        if option.name in names:
+            flags = (f"--{option.name}", f"--rayk8s-{option.name}")
+            command.add_argument(
+                *flags, dest=option.key, action="append", metavar=option.value, help=option.help
+            )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -86,12 +96,8 @@ def _parser() -> argparse.ArgumentParser:
     matrix = command(
         "matrix", "platforms:matrix", "print the valid combinations as JSON, for a workflow's fromJSON"
     )
-    for option in OPTIONS:
-        for each in [up] * (option.name in _FOR_UP) + [matrix] * (option.name in _FOR_UP[:3]):
-            flags = (f"--{option.name}", f"--rayk8s-{option.name}")
-            each.add_argument(
-                *flags, dest=option.key, action="append", metavar=option.value, help=option.help
-            )
+    _add_options(up, _UP_OPTIONS)
+    _add_options(matrix, _MATRIX_OPTIONS)
     command("ls", "platforms:ls", "list the platforms that were made here").add_argument(
         "--json", action="store_true"
     )

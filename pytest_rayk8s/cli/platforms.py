@@ -13,15 +13,15 @@ from pathlib import Path
 
 from .. import fields
 from ..errors import BadInput, SetupError
-from ..host.programs import DEFAULT_KUBERNETES, EMBEDDED_VERSIONS
+from ..host.programs import DEFAULT_KUBERNETES
 from ..kube.client import Client
 from ..kube.connection import KubeconfigConnection
 from ..options import Option
 from ..providers import launch, ownership
 from ..providers.identity import Identity
-from ..providers.kind.configuration import NODE_VERSIONS
 from ..providers.leftovers import clear_leftovers
 from ..settings import from_environment, read_settings, split_list
+from ..stacks import Stack
 from ..stacks.catalog import STACKS, stack_named
 
 
@@ -30,7 +30,8 @@ def up(options: argparse.Namespace) -> int:
         return getattr(options, option.key, None) or [], Path()
 
     settings = dataclasses.replace(read_settings(from_flags, from_environment), reuse=True)
-    if settings.provider == "existing" or len(settings.stacks) > 1 or len(settings.versions) > 1:
+    is_matrix = len(settings.stacks) > 1 or len(settings.versions) > 1
+    if is_matrix or not launch.capabilities(settings).is_ours:
         raise BadInput("up starts one kind or embedded platform, with one stack and version")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     lease = launch.acquire(settings)
@@ -76,8 +77,10 @@ def down(options: argparse.Namespace) -> int:
         return _clear_cluster(options)
     if options.context:
         raise BadInput("--context needs --kubeconfig")
-    for name in launch.reap() if options.stale or options.all else ():
-        print(f"removed {name}")
+    failures: list[str] = []
+    if options.stale or options.all:
+        for name in launch.reap(failures.append):
+            print(f"removed {name}")
     known = {record.name: record for record in ownership.records()}
     names = list(known) if options.all else options.names
     if not (names or options.stale or options.all):
@@ -94,6 +97,8 @@ def down(options: argparse.Namespace) -> int:
             print(f"{name} is in use, and stays", file=sys.stderr)
         else:
             raise SetupError(f"{name} is in use by a run that is still going")
+    if failures:
+        raise SetupError("\n".join(failures))
     return 0
 
 
@@ -112,8 +117,14 @@ def _clear_cluster(options: argparse.Namespace) -> int:
     return 0
 
 
+def _can_run(provider: str, stack: Stack) -> bool:
+    if launch.OWN_PROVIDERS[provider].capabilities.runs_code:
+        return True
+    return not any(isinstance(component.local, str) for component in stack.components)
+
+
 def matrix(options: argparse.Namespace) -> int:
-    available = {"kind": NODE_VERSIONS, "embedded": EMBEDDED_VERSIONS}
+    available = {name: provider.versions for name, provider in launch.OWN_PROVIDERS.items()}
     providers = split_list(options.rayk8s_provider or ()) or list(available)
     if unknown := [name for name in providers if name not in available]:
         raise BadInput(f"a matrix is over kind and embedded, not {unknown[0]!r}")
@@ -130,7 +141,7 @@ def matrix(options: argparse.Namespace) -> int:
         for stack in stacks
         for version in versions
         if any(f"{each}.".startswith(f"{version}.") for each in available[provider])
-        and (provider == "kind" or not any(isinstance(each.local, str) for each in stack.components))
+        and _can_run(provider, stack)
     ]
     if not include:
         offered = "; ".join(f"{name} has {', '.join(available[name])}" for name in providers)

@@ -29,7 +29,7 @@ def repository_tag(repository: str, tag: str, *, timeout: float = 30, attempts: 
     def fill(folder: Path) -> None:
         progress.info("downloading %s %s (once)", repository, tag)
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_passing),
+            retry=tenacity.retry_if_exception(_is_transient),
             stop=tenacity.stop_after_attempt(attempts),
             wait=tenacity.wait_exponential(multiplier=0.2),
             reraise=True,
@@ -42,7 +42,7 @@ def repository_tag(repository: str, tag: str, *, timeout: float = 30, attempts: 
     return cached("sources", f"{repository}@{tag}", fill)
 
 
-def _is_passing(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     if isinstance(error, urllib.error.HTTPError):
         error.close()
         return error.code == 429 or error.code >= 500

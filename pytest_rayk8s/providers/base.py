@@ -125,10 +125,22 @@ class Provider(ABC):
 class OwnProvider(Provider):
     """One whose cluster we create, record and remove."""
 
+    #: The versions of Kubernetes that it is known to offer.
+    versions: ClassVar[Sequence[str]]
+
     def __init__(self, settings: Settings, record: Record) -> None:
         super().__init__(settings)
         self.record = record
         self.folder = record.folder
+
+    @classmethod
+    def check(cls, components: Sequence[Component]) -> None:
+        """Refuse, before anything is fetched, an operator that is known not to run here."""
+
+    @classmethod
+    @abstractmethod
+    def contents(cls, settings: Settings, components: Sequence[Component]) -> dict[str, str]:
+        """A digest of each file and image that would go into a new platform; empty for one not yet pulled."""
 
     @abstractmethod
     def adopt(self) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 
 from ..errors import Rejected, SetupError
@@ -11,6 +10,7 @@ from ..health.world import Operator
 from ..kube.connection import KubeconfigConnection
 from ..model import DEPLOYMENT, Key, Kind
 from ..stacks import Component, install
+from ..suppressing import logged
 from . import in_cluster
 from .base import Capabilities, Provider
 
@@ -60,7 +60,7 @@ class Existing(Provider):
     def _find_operators(self) -> None:
         """As far as these credentials may see them."""
         known = {operator.deployment for operator in self.operators.values()}
-        with contextlib.suppress(Rejected):
+        with logged("look for operators", Rejected):
             for deployment in self.client.list_all(self.client.api(DEPLOYMENT), metadata_only=True)[0]:
                 key = Key.of(deployment)
                 if key.name in WELL_KNOWN and key not in known and self._is_wanted(key):

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
-import json
 import logging
 import shlex
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -34,12 +32,13 @@ from .kind.engine import find_engine
 from .kind.provider import Kind
 from .leftovers import clear_leftovers
 from .ownership import Record
+from .plan import Plan
 
 logger = logging.getLogger("pytest_rayk8s")
 SANDBOX_LABEL = ("app.kubernetes.io/managed-by", "pytest-rayk8s")
 KEPT_LABEL = "rayk8s.dev/kept"
-_OWN: dict[str, type[OwnProvider]] = {"embedded": Embedded, "kind": Kind}
-_PROVIDERS: dict[str, type[Provider]] = {**_OWN, "existing": Existing}
+OWN_PROVIDERS: dict[str, type[OwnProvider]] = {"kind": Kind, "embedded": Embedded}
+_PROVIDERS: dict[str, type[Provider]] = {**OWN_PROVIDERS, "existing": Existing}
 
 
 @dataclass
@@ -55,25 +54,19 @@ class Lease:
 
     def keep(self) -> None:
         if self.record and not self.record.kept:
-            self.record.kept = True
-            self.record.save()
+            self.record.update(kept=True)
 
     def note_change(self) -> None:
         """It no longer is what its stack says, so no later run may reuse it."""
         if self.record:
-            self.record.changed = True
-            self.record.operators = [operator_line(each) for each in self.provider.operators.values()]
-            self.record.kept = Record.read(self.record.folder).kept
-            self.record.save()
+            self.record.note_change([operator_line(each) for each in self.provider.operators.values()])
 
     def release(self) -> None:
-        with uninterrupted():
+        with uninterrupted(), self._lock or contextlib.nullcontext():
             self.journal.close()
             self.provider.disconnect()
             if self.record and not self.record.kept and not self.record.run:
                 remove(self.record)
-            if self._lock:
-                self._lock.close()
 
 
 def provider_name(settings: Settings) -> str:
@@ -88,13 +81,11 @@ def capabilities(settings: Settings) -> Capabilities:
 
 
 def describe_plan(settings: Settings, stacks: Sequence[str] = ()) -> str:
-    name = provider_name(settings)
-    provider = (
-        f"{name} (auto: no container engine answers)"
-        if name != settings.provider and name != "kind"
-        else name
-    )
-    versions = ", ".join(settings.versions) or ("as found" if name == "existing" else DEFAULT_KUBERNETES)
+    provider, able = provider_name(settings), capabilities(settings)
+    if settings.provider == "auto" and not able.runs_code:
+        provider += " (auto: no container engine answers)"
+    usual_version = DEFAULT_KUBERNETES if able.is_ours else "as found"
+    versions = ", ".join(settings.versions) or usual_version
     described = []
     for stack in stacks or settings.stacks or [settings.stack]:
         # A conftest that has not been read yet may define it.
@@ -137,42 +128,51 @@ def _begin_journal(lease: Lease) -> None:
 
 
 def _find_or_create(settings: Settings, run: str, dedicated: bool) -> Lease:
-    stack, name = chosen_stack(settings), provider_name(settings)
-    if name == "existing":
+    stack = chosen_stack(settings)
+    if not capabilities(settings).is_ours:
         if dedicated:
             raise SetupError("a dedicated platform cannot be made from an existing cluster")
         provider = Existing(settings)
         with _undone_on_failure(Lease(provider, stack)) as lease:
             provider.start(stack.components)
             return lease
-    if name == "embedded":
-        Embedded.check(stack.components)
+    own = OWN_PROVIDERS[provider_name(settings)]
+    own.check(stack.components)
     reap()
-    fingerprint = _fingerprint(name, settings, stack)
-    if dedicated or not (run or settings.reuse):
-        return _create(name, settings, stack, "" if dedicated else fingerprint, "")
+    plan = Plan(own, settings, stack)
+    if dedicated:
+        return _create(plan, "", reusable=False)
+    if not run and not settings.reuse:
+        return _create(plan, "")
     scope = "reuse" if settings.reuse else Path(run).name
     (state_folder() / "locks").mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(state_folder() / "locks" / f"{fingerprint}-{scope}"):
-        for record in ownership.records():
-            offered = (run and record.run == run) or (settings.reuse and record.kept and not record.changed)
-            fits = offered and record.ready and record.fingerprint == fingerprint
-            if fits and (adopted := _adopt(record, settings, stack, run)):
+    with filelock.FileLock(state_folder() / "locks" / f"{plan.fingerprint}-{scope}"):
+        for record in plan.candidates(run):
+            adopted = _adopt(record, settings, stack, run)
+            if adopted:
                 return adopted
-        lease = _create(name, settings, stack, fingerprint, run)
+        lease = _create(plan, run)
         if settings.reuse:
             lease.keep()
         return lease
 
 
-def _create(name: str, settings: Settings, stack: Stack, fingerprint: str, run: str) -> Lease:
-    record, lock = ownership.begin(name, stack=stack.name, fingerprint=fingerprint, run=run)
-    provider = _OWN[name](settings, record)
-    with _undone_on_failure(Lease(provider, stack, record, lock)) as lease:
-        provider.start(stack.components)
-        record.operators = [operator_line(operator) for operator in provider.operators.values()]
-        record.kubernetes, record.ready = provider.kubernetes, True
-        record.save()
+def _create(plan: Plan, run: str, *, reusable: bool = True) -> Lease:
+    # Taken before the start, so that a file that is edited meanwhile counts as changed.
+    contents = plan.contents if reusable else None
+    fingerprint = plan.fingerprint if reusable else ""
+    record, lock = ownership.begin(
+        plan.provider.name, stack=plan.stack.name, fingerprint=fingerprint, run=run
+    )
+    provider = plan.provider(plan.settings, record)
+    with _undone_on_failure(Lease(provider, plan.stack, record, lock)) as lease:
+        provider.start(plan.stack.components)
+        record.update(
+            operators=[operator_line(operator) for operator in provider.operators.values()],
+            kubernetes=provider.kubernetes,
+            contents=None if contents is None else plan.contents_after_start(),
+            ready=True,
+        )
         return lease
 
 
@@ -190,7 +190,7 @@ def _undone_on_failure(lease: Lease) -> Iterator[Lease]:
 
 
 def _adopt(record: Record, settings: Settings, stack: Stack, run: str) -> Lease | None:
-    lock, provider = ownership.join(record), _OWN[record.provider](settings, record)
+    lock, provider = ownership.join(record), OWN_PROVIDERS[record.provider](settings, record)
     try:
         provider.adopt()
     except BaseException as error:
@@ -204,28 +204,15 @@ def _adopt(record: Record, settings: Settings, stack: Stack, run: str) -> Lease 
     return Lease(provider, stack, record, lock)
 
 
-def _fingerprint(name: str, settings: Settings, stack: Stack) -> str:
-    def stamp(path: Path | None) -> object:
-        return path and (str(path), path.stat().st_size, path.stat().st_mtime_ns)
-
-    facts: list[object] = [name, settings.k8s, stack.name]
-    for each in stack.components:
-        facts += [each.name, each.version, each.image, stamp(each.binary), each.kustomize, each.chart]
-        facts += [each.manifest, each.values]
-    if name == "kind":
-        facts += [settings.workers, settings.images.get("node"), stamp(settings.kind_config)]
-    return hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest()[:16]
-
-
 def remove(record: Record) -> None:
-    if record.provider not in _OWN:
+    if record.provider not in OWN_PROVIDERS:
         raise SetupError(f"{record.name} is of a provider that this version lacks: {record.provider!r}")
     with uninterrupted():
-        _OWN[record.provider](Settings(), record).remove()
+        OWN_PROVIDERS[record.provider](Settings(), record).remove()
         record.erase()
 
 
-def reap() -> list[str]:
+def reap(on_failure: Callable[[str], None] = logger.warning) -> list[str]:
     """Remove the platforms whose users have all died. Gives their names."""
     removed = []
     for record in ownership.records():
@@ -234,8 +221,9 @@ def reap() -> list[str]:
                 remove(record)
                 removed.append(record.name)
         except SetupError as error:
+            # Its daemon may have removed it meanwhile.
             if record.folder.exists():
-                logger.warning("%s is left over and cannot be removed yet: %s", record.name, error)
+                on_failure(f"{record.name} is left over and cannot be removed yet: {error}")
     return removed
 
 

@@ -23,7 +23,11 @@ from .journal import discard_journals
 
 logger = logging.getLogger("pytest_rayk8s")
 FORMAT = 1
-_RECORD, _USERS = "record.json", "users.lock"
+_RECORD = "record.json"
+_USERS = "users.lock"
+_WRITER = "record.lock"
+#: An embedded platform's daemon holds it for as long as it lives.
+DAEMON_LOCK = "daemon.lock"
 
 
 @dataclass
@@ -31,8 +35,10 @@ class Record:
     folder: Path
     provider: str
     stack: str = ""
-    #: Equal for two platforms only if one can stand in for the other.
+    #: Equal for two platforms that were asked for with the same options.
     fingerprint: str = ""
+    #: A digest of each file and image that went into it. None if that is not known.
+    contents: dict[str, str] | None = None
     #: The lock of the pytest-xdist run whose workers share the platform.
     run: str = ""
     created: float = field(default_factory=time.time)
@@ -61,7 +67,32 @@ class Record:
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise SetupError(f"{path} is not a platform's record: {error}") from None
 
+    def update(self, **changes: Any) -> None:
+        """Change these fields, and leave what other processes have written to the rest."""
+        with self._rewriting() as stored:
+            stored.update(changes)
+
+    def note_change(self, operators: list[dict[str, Any]]) -> None:
+        """These operators take the place of any with their names."""
+        with self._rewriting() as stored:
+            by_name = {line["name"]: line for line in [*stored.get("operators", []), *operators]}
+            stored.update(changed=True, operators=list(by_name.values()))
+
+    @contextlib.contextmanager
+    def _rewriting(self) -> Iterator[dict[str, Any]]:
+        path = self.folder / _RECORD
+        try:
+            with (self.folder / _WRITER).open("ab") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                stored = json.loads(path.read_bytes())
+                yield stored
+                write_private(path, json.dumps(stored, indent=1))
+                vars(self).update(vars(Record.read(self.folder)))
+        except (OSError, ValueError) as error:
+            raise SetupError(f"the record of {self.name} cannot be changed: {error}") from None
+
     def save(self) -> None:
+        """Write every field. Once other processes can see the record, use `update`."""
         stored = {"format": FORMAT, **dataclasses.asdict(self)}
         del stored["folder"]
         write_private(self.folder / _RECORD, json.dumps(stored, indent=1))
@@ -73,8 +104,10 @@ class Record:
         return (self.kept or not self.run) and is_held(self.folder / _USERS)
 
     def is_stale(self) -> bool:
+        if self.kept or self.in_use():
+            return False
         # Read again, because its last user may have kept it just before letting go.
-        return not self.kept and not self.in_use() and not Record.read(self.folder).kept
+        return not Record.read(self.folder).kept
 
     def erase(self) -> None:
         authority = self.folder / "ca.crt"

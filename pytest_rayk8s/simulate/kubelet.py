@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import logging
 import threading
@@ -16,6 +15,7 @@ from ..fields import Object
 from ..kube.client import Client
 from ..kube.watch import Watch
 from ..model import POD, Key, Kind
+from ..suppressing import logged
 from . import obstacles
 from .pod import FAILURES, Container, SimulatedPod
 
@@ -204,5 +204,5 @@ class Kubelet:
             "lastTimestamp": now,
         }
         # A namespace that is going takes no more events.
-        with contextlib.suppress(Rayk8sError):
+        with logged(f"record an event of {pod.key}", Rayk8sError):
             self._client.create(event, retry=False)

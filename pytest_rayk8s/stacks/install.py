@@ -14,7 +14,7 @@ from ..fields import Object
 from ..health.world import Operator
 from ..host.processes import together
 from ..kube.client import Client
-from ..kube.transport import is_passing
+from ..kube.transport import is_transient
 from ..model import CRD, Key, Kind, kind_of
 from .component import Component
 from .edits import WEBHOOK_KINDS, of_kind
@@ -117,9 +117,9 @@ def prove_webhook(client: Client, component: Component, check: Callable[[], None
             client.create(probe, dry_run=True, retry=False, timeout=15)
         except Rayk8sError as error:
             last[0] = str(error)
-            if not is_passing(error) and "denied the request" not in str(error):
+            if not is_transient(error) and "denied the request" not in str(error):
                 raise SetupError(f"the probe of {component} never reaches its webhook: {error}") from None
-            return not is_passing(error)
+            return not is_transient(error)
         return True
 
     until(answered, timeout, lambda: f"the webhook of {component} does not answer: {last[0]}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import tempfile
 from pathlib import Path
@@ -15,15 +14,13 @@ from ..host import download, golang
 from ..host.cache import cached
 from ..host.processes import run
 from ..host.programs import program
+from . import digests
 from .component import Component
 from .edits import of_kind
 
 
 def render(component: Component, mirror: Path | None, *, prefer_module: bool) -> list[Object]:
-    if component.repository or component.module:
-        objects = _from_upstream(component, mirror, prefer_module)
-    else:
-        objects = _read(component, None)
+    objects = _as_shipped(component, source_root(component, mirror, prefer_module))
     if component.adjust:
         component.adjust(objects)
     for deployment in of_kind(objects, "Deployment"):
@@ -35,26 +32,30 @@ def render(component: Component, mirror: Path | None, *, prefer_module: bool) ->
     return objects
 
 
-def _from_upstream(component: Component, mirror: Path | None, prefer_module: bool) -> list[Object]:
-    mirrored = mirror / component.repository / component.version if mirror and component.repository else None
-    if mirrored and mirrored.is_dir():
-        root = mirrored / component.module_folder
-    elif component.module and (prefer_module or component.build_image or not component.repository):
-        root = golang.module_config(component.module, component.version)
-    else:
-        root = download.repository_tag(component.repository, component.version) / component.module_folder
-    if not component.kustomize:
+def source_root(component: Component, mirror: Path | None, prefer_module: bool) -> Path | None:
+    """The folder of upstream's files; None if the component's paths are the user's own."""
+    if not component.repository and not component.module:
+        return None
+    if mirror and component.repository:
+        mirrored = mirror / component.repository / component.version
+        if mirrored.is_dir():
+            return mirrored / component.module_folder
+    if component.module and (prefer_module or component.build_image or not component.repository):
+        return golang.module_config(component.module, component.version)
+    return download.repository_tag(component.repository, component.version) / component.module_folder
+
+
+def _as_shipped(component: Component, root: Path | None) -> list[Object]:
+    if not root or not component.kustomize:
         return _read(component, root)
 
     def fill(folder: Path) -> None:
         (folder / "objects.json").write_text(json.dumps(_read(component, root)))
 
     # Kustomize and YAML take seconds over KubeRay's CRDs.
-    digest = hashlib.sha256(str(component.kustomize).encode())
-    for file in sorted((root / Path(component.kustomize).parts[0]).rglob("*")):
-        if file.is_file():
-            digest.update(file.name.encode() + file.read_bytes())
-    folder = cached("rendered", f"{component.name}-{component.version}-{digest.hexdigest()[:16]}", fill)
+    source = (root / component.kustomize).resolve()
+    digest = digests.of_files(source, digests.kustomize_inputs(source))
+    folder = cached("rendered", f"{component.name}-{component.version}-{digest}", fill)
     objects: list[Object] = json.loads((folder / "objects.json").read_bytes())
     return objects
 

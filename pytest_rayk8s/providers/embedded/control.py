@@ -18,6 +18,8 @@ from ...host.processes import end_of, environment, tail
 from ...kube.client import Client
 from ...kube.connection import Connection
 
+DAEMON_MODULE = f"{__package__}.daemon"
+
 
 def start_daemon(folder: Path) -> dict[str, int]:
     """Gives its ports."""
@@ -27,7 +29,7 @@ def start_daemon(folder: Path) -> dict[str, int]:
     path = os.pathsep.join(str(Path(each).absolute()) for each in sys.path)
     with log.open("ab") as errors:
         daemon = subprocess.Popen(
-            [sys.executable, "-m", f"{__package__}.daemon", folder],
+            [sys.executable, "-m", DAEMON_MODULE, folder],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,

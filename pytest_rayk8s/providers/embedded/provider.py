@@ -15,10 +15,13 @@ from ...errors import Rayk8sError, SetupError, Unreachable
 from ...health.world import Operator
 from ...host.cache import cached, progress
 from ...host.processes import end_of, tail, together
+from ...host.programs import EMBEDDED_VERSIONS
 from ...kube.connection import Connection
 from ...model import NAMESPACE, Key, Kind
+from ...settings import Settings
 from ...simulate.node import SANDBOX_TAINT, SHARED_CAPACITY, SHARED_NODE, node
-from ...stacks import Component, edits, install
+from ...stacks import Component, contents, edits, install
+from ...suppressing import logged
 from ...waiting.lines import operator_from
 from ..base import Capabilities, NodeRequest, OwnProvider
 from ..labels import MADE_BY
@@ -27,21 +30,29 @@ from .control import Control, how_it_ended, start_daemon
 from .control_plane import CONTROLLERS, STORAGE
 
 _START_TIMEOUT = 120
+_STOP_TIMEOUT = 2
 _DEFAULT_ACCOUNT = Key(Kind("", "ServiceAccount"), "default", "default")
 
 
 class Embedded(OwnProvider):
     name = "embedded"
     capabilities = Capabilities(runs_code=False, can_be_scripted=True, has_fixed_nodes=True, is_ours=True)
+    versions = tuple(EMBEDDED_VERSIONS)
     control: Control
 
     @property
     def simulator(self) -> Control:
         return self.control
 
-    @staticmethod
-    def check(components: Sequence[Component]) -> None:
-        """Refuse, before anything is fetched, an operator that is known not to run here."""
+    @classmethod
+    def contents(cls, settings: Settings, components: Sequence[Component]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for component in components:
+            found |= contents.of_component(component, settings.mirror, prefer_module=True)
+        return found
+
+    @classmethod
+    def check(cls, components: Sequence[Component]) -> None:
         for component in components:
             if component.manages and isinstance(component.local, str):
                 raise operators.refuse(component)
@@ -104,12 +115,22 @@ class Embedded(OwnProvider):
         return request.name
 
     def remove(self) -> None:
-        if "ports" in self.record.details:
-            # Only our daemon passes the handshake, and one that does not answer has ended its children.
-            with contextlib.suppress(SetupError):
-                control = Control(self.folder, self.record.details["ports"])
-                with contextlib.closing(control):
-                    control.ask("stop")
+        if self._ask_daemon_to_stop():
+            return
+        # Imported late, since a daemon nearly always answers.
+        from .ending import kill_daemon
+
+        kill_daemon(self.folder)
+
+    def _ask_daemon_to_stop(self) -> bool:
+        """Only our daemon passes the handshake, and it answers once its children have ended."""
+        if "ports" not in self.record.details:
+            return False
+        with logged(f"ask the daemon of {self.record.name} to stop", SetupError):
+            with contextlib.closing(Control(self.folder, self.record.details["ports"])) as control:
+                control.ask("stop", _STOP_TIMEOUT)
+            return True
+        return False
 
     def _saved_state(self, prepared: Sequence[operators.Prepared]) -> Path:
         """etcd's data with the stack's CRDs and roles in it, which saves half of each start."""
@@ -133,10 +154,10 @@ class Embedded(OwnProvider):
         self._closing.callback(self.control.close)
 
     def _start_storage(self) -> None:
-        self.record.details["ports"] = start_daemon(self.folder)
+        self.record.update(details={"ports": start_daemon(self.folder)})
         self._connect_to_daemon()
-        self.record.details["server"] = server = control_plane.start_storage(self.control, self._programs)
-        self.record.save()
+        server = control_plane.start_storage(self.control, self._programs)
+        self.record.update(details={**self.record.details, "server": server})
         control_plane.write_kubeconfig(self.folder / "kubeconfig", self.folder, server)
         self._connect(Connection.in_folder(server, self.folder))
 

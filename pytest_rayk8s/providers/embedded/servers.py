@@ -14,11 +14,11 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from ...errors import BadInput, Rayk8sError
 from ...fields import Object
+from .supervisor import Supervisor
 
 if TYPE_CHECKING:
     from ...simulate.heads import Heads
     from ...simulate.kubelet import Kubelet
-    from .daemon import Supervisor
 
 logger = logging.getLogger(__name__)
 Answer = tuple[int, object]

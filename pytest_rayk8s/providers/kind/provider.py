@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import json
 import os
 import tempfile
@@ -17,6 +16,7 @@ from pathlib import Path
 import filelock
 import yaml
 
+from ... import fields
 from ...build import GPU
 from ...errors import Rayk8sError, SetupError
 from ...host import golang
@@ -26,7 +26,10 @@ from ...host.programs import program
 from ...kube.connection import Connection
 from ...model import DEPLOYMENT, EVENT, NODE, Key
 from ...model import Kind as ObjectKind
-from ...stacks import Component, edits, install
+from ...settings import Settings
+from ...stacks import Component, contents, edits, install
+from ...stacks.render import render
+from ...suppressing import logged
 from ...waiting.lines import operator_from
 from .. import in_cluster
 from ..base import Capabilities, NodeRequest, OwnProvider
@@ -41,26 +44,53 @@ _API_SERVERS = Key(ObjectKind("discovery.k8s.io", "EndpointSlice"), "default", "
 Staged = tuple[in_cluster.Prepared, "Path | None"]
 
 
+def _required_engine() -> Engine:
+    engine = find_engine()
+    if not engine:
+        raise SetupError("kind needs Docker or Podman, and neither answers; `rayk8s doctor` says more")
+    return engine
+
+
+def _operator_image(component: Component, settings: Settings) -> str:
+    """The image that is copied from the engine if the engine holds it."""
+    if component.binary or component.build_image:
+        return ""
+    if component.tagged_image:
+        return component.tagged_image
+    deployment = edits.operator_of(render(component, settings.mirror, prefer_module=False))
+    return fields.text(edits.manager_of(deployment), "image") if deployment else ""
+
+
 class Kind(OwnProvider):
     name = "kind"
     capabilities = Capabilities(runs_code=True, can_be_scripted=False, has_fixed_nodes=True, is_ours=True)
+    versions = configuration.NODE_VERSIONS
+
+    @classmethod
+    def contents(cls, settings: Settings, components: Sequence[Component]) -> dict[str, str]:
+        cluster = configuration.for_settings(settings)
+        found = {"the kind configuration": contents.of_value(cluster)}
+        names = {configuration.node_image(settings)}
+        names |= {fields.text(node, "image") for node in fields.items(cluster, "nodes")}
+        for component in components:
+            found |= contents.of_component(component, settings.mirror, prefer_module=False)
+            names.add(_operator_image(component, settings))
+        engine = _required_engine()
+        for name in sorted(names - {""}):
+            found[f"the image {name}"] = images.id_in(engine, name)
+        return found
 
     @property
     def engine(self) -> Engine:
         return Engine(self.record.details["engine"], self.record.details["address"])
 
     def start(self, components: Sequence[Component]) -> None:
-        if not (engine := find_engine()):
-            raise SetupError("kind needs Docker or Podman, and neither answers; `rayk8s doctor` says more")
+        engine = _required_engine()
         config = write_private(
             self.folder / "kind.json", json.dumps(configuration.for_settings(self.settings))
         )
-        self.record.details = {
-            "engine": engine.name,
-            "address": dict(engine.address),
-            "kind": str(program("kind")),
-        }
-        self.record.save()
+        details = {"engine": engine.name, "address": dict(engine.address), "kind": str(program("kind"))}
+        self.record.update(details=details)
         staging = [in_background(partial(self._stage, component)) for component in components]
         together(partial(self._create, config), *(future.result for future in staging))
         self._connect_with_kubeconfig()
@@ -161,7 +191,7 @@ class Kind(OwnProvider):
     def _check_alive(self) -> None:
         if self.observer.store.fatal or not self._checking.acquire(blocking=False):
             return
-        with contextlib.suppress(Rayk8sError):
+        with logged("ask the engine about the control plane", Rayk8sError):
             node = f"{self.record.name}-control-plane"
             state = self.engine.run("inspect", "--format", "{{.State.Running}}", node, check=False)
             if state.stdout.strip() == "false" or "no such" in state.stderr.lower():
@@ -194,8 +224,8 @@ class Kind(OwnProvider):
             return len(self.client.list_all(self.client.api(EVENT), "default", query=query)[0]) >= nodes
 
         # A configuration of the user's own may have no kube-proxy.
-        with contextlib.suppress(SetupError):
-            install.until(has_started, 15, str)
+        with logged("see kube-proxy start", SetupError):
+            install.until(has_started, 15, lambda: "not every node has reported it")
 
     def _stage(self, component: Component) -> Staged:
         """All that needs no cluster."""

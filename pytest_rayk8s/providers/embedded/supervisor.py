@@ -1,0 +1,69 @@
+"""Starting, watching and ending an embedded platform's programs."""
+
+from __future__ import annotations
+
+import subprocess
+import threading
+from pathlib import Path
+
+from ...errors import SetupError
+from ...fields import Object
+from ...host.processes import Child
+
+
+class Supervisor:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.stopping = threading.Event()
+        self._children: dict[str, Child] = {}
+        self._programs: dict[str, Object] = {}
+        self._exits: dict[str, int] = {}
+        self._changes = 0
+        self._changed = threading.Condition()
+
+    def spawn(self, name: str, program: Object | None) -> None:
+        """Start a program in place of any of that name; with none given, the same one again."""
+        with self._changed:
+            if self.stopping.is_set():
+                raise SetupError("the platform is being removed")
+            if old := self._children.pop(name, None):
+                old.stop()
+            self._programs[name] = program = program or self._programs[name]
+            with (self.folder / "logs" / f"{name}.log").open("ab") as log:
+                child = Child(
+                    program["command"], program["env"], self.folder, stdout=log, stderr=subprocess.STDOUT
+                )
+            self._children[name] = child
+            self._exits.pop(name, None)
+            self._announce()
+        threading.Thread(target=self._await_exit, args=(name, child), daemon=True).start()
+
+    def processes(self, after: int, timeout: float) -> Object:
+        with self._changed:
+            self._changed.wait_for(lambda: self._changes > after, timeout)
+            pids = {name: child.process.pid for name, child in self._children.items()}
+            return {"changes": self._changes, "pids": pids, "exits": dict(self._exits)}
+
+    def stop(self) -> None:
+        with self._changed:
+            self.stopping.set()
+            children, self._children = list(self._children.values()), {}
+            # Nothing in them is worth a graceful end.
+            for child in children:
+                child.process.kill()
+            for child in children:
+                child.stop()
+            self._announce()
+
+    def _await_exit(self, name: str, child: Child) -> None:
+        code = child.process.wait()
+        with self._changed:
+            if self._children.get(name) is child:
+                del self._children[name]
+                child.stop()
+                self._exits[name] = code
+                self._announce()
+
+    def _announce(self) -> None:
+        self._changes += 1
+        self._changed.notify_all()

@@ -1,0 +1,65 @@
+"""The platform that a run asks for, and which of the recorded ones can stand in for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..host.cache import progress
+from ..settings import Settings
+from ..stacks import Stack
+from ..stacks.contents import of_value
+from . import ownership
+from .base import OwnProvider
+from .ownership import Record
+
+
+@dataclass
+class Plan:
+    provider: type[OwnProvider]
+    settings: Settings
+    stack: Stack
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the options and names. What lies behind the names is in `contents`."""
+        settings = self.settings
+        facts: list[object] = [self.provider.name, settings.k8s, self.stack.name]
+        for each in self.stack.components:
+            facts += [each.name, each.version, each.image, each.binary, each.build_image, each.manages]
+            facts += [each.repository, each.module, each.package, each.kustomize, each.chart, each.values]
+            facts.append(each.manifest)
+        if self.provider.capabilities.runs_code:
+            facts += [settings.workers, settings.images.get("node"), settings.kind_config]
+        return of_value(facts)
+
+    @cached_property
+    def contents(self) -> dict[str, str]:
+        return self.provider.contents(self.settings, self.stack.components)
+
+    def contents_after_start(self) -> dict[str, str]:
+        """With the images that the start has pulled."""
+        if all(self.contents.values()):
+            return self.contents
+        now = self.provider.contents(self.settings, self.stack.components)
+        return {name: digest or now.get(name, "") for name, digest in self.contents.items()}
+
+    def candidates(self, run: str) -> Iterator[Record]:
+        """Those of this pytest-xdist run, and with --rayk8s-reuse the kept ones that are up to date."""
+        for record in ownership.records():
+            if not record.ready or record.fingerprint != self.fingerprint:
+                continue
+            is_this_runs = bool(run) and record.run == run
+            is_offered = self.settings.reuse and record.kept and not record.changed
+            if is_this_runs or (is_offered and self._is_up_to_date(record)):
+                yield record
+
+    def _is_up_to_date(self, record: Record) -> bool:
+        if record.contents is None:
+            return False
+        names = sorted(self.contents.keys() | record.contents.keys())
+        changed = [name for name in names if self.contents.get(name) != record.contents.get(name)]
+        if changed:
+            progress.info("not reusing %s: %s changed", record.name, " and ".join(changed))
+        return not changed

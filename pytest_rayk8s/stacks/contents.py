@@ -1,0 +1,73 @@
+"""Digests of what a component would install, by which a kept platform is known to be out of date."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import SetupError
+from ..fields import Object
+from ..model import Key
+from .component import Component
+from .digests import files_under, of_files
+from .render import render, source_root
+
+
+def of_component(component: Component, mirror: Path | None, *, prefer_module: bool) -> dict[str, str]:
+    """Each digest is under words that name its subject in a message."""
+    chart = _local_chart(component, mirror, prefer_module)
+    if chart:
+        objects = _of_chart(component, chart, mirror, prefer_module)
+    else:
+        objects = of_value(render(component, mirror, prefer_module=prefer_module))
+    contents = {f"the objects of {component.name}": objects}
+    if component.binary:
+        try:
+            contents[f"the program of {component.name}"] = of_files(
+                component.binary.parent, [component.binary]
+            )
+        except OSError as error:
+            raise SetupError(f"the program of {component.name} cannot be read: {error}") from None
+    return contents
+
+
+def of_value(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]
+
+
+def _local_chart(component: Component, mirror: Path | None, prefer_module: bool) -> Path | None:
+    if not component.chart:
+        return None
+    chart = (source_root(component, mirror, prefer_module) or Path()) / component.chart
+    return chart if chart.exists() else None
+
+
+def _of_chart(component: Component, chart: Path, mirror: Path | None, prefer_module: bool) -> str:
+    """From its files, because a chart may render a new password or certificate each time."""
+    facts: list[object] = [of_files(chart, files_under(chart)), dict(component.values), component.namespace]
+    if component.adjust:
+        objects = render(replace(component, adjust=None), mirror, prefer_module=prefer_module)
+        before = dict(_leaves_by_object(objects))
+        component.adjust(objects)
+        after = dict(_leaves_by_object(objects))
+        facts.append(sorted(before.keys() - after.keys()))
+        facts.append(sorted(item for item in after.items() if before.get(item[0]) != item[1]))
+    return of_value(facts)
+
+
+def _leaves_by_object(objects: list[Object]) -> Iterator[tuple[str, str]]:
+    for obj in objects:
+        yield from _leaves(obj, str(Key.of(obj)))
+
+
+def _leaves(value: object, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict) or not value:
+        yield path, repr(value)
+        return
+    for name, inner in value.items():
+        yield from _leaves(inner, f"{path}.{name}")
