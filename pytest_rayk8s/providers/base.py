@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -20,7 +20,6 @@ from ..stacks import Component
 from ..waiting.lines import OperatorSeen
 from ..waiting.logs import Logs
 from ..waiting.observer import Observer
-from . import nodes
 from .ownership import Record
 
 
@@ -85,11 +84,7 @@ class Provider(ABC):
                 f"images cannot be loaded into an {self.name} cluster; push {image} to a registry"
             )
 
-    def add_node(self, request: NodeRequest) -> tuple[str, Callable[[], Any]]:
-        """Gives the node's name, and what takes it away again."""
-        return self.provide_node(request, request.name), lambda: nodes.take_back(self.client, request.name)
-
-    def provide_node(self, request: NodeRequest, sandbox: str) -> str:
+    def add_node(self, request: NodeRequest, sandbox: str) -> str:
         """Gives the node's name. It is marked so that `nodes.take_back` can undo this for that sandbox."""
         raise SetupError(f"nodes cannot be added to an {self.name} cluster; use the embedded provider")
 

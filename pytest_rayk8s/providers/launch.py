@@ -35,8 +35,6 @@ from .ownership import Record
 from .plan import Plan
 
 logger = logging.getLogger("pytest_rayk8s")
-SANDBOX_LABEL = ("app.kubernetes.io/managed-by", "pytest-rayk8s")
-KEPT_LABEL = "rayk8s.dev/kept"
 OWN_PROVIDERS: dict[str, type[OwnProvider]] = {"kind": Kind, "embedded": Embedded}
 _PROVIDERS: dict[str, type[Provider]] = {**OWN_PROVIDERS, "existing": Existing}
 

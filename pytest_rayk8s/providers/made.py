@@ -84,7 +84,7 @@ class Made:
             # A cluster that is not ours refuses, and its credentials may not even list nodes.
             if not self.kept and self._provider.capabilities.is_ours:
                 self._journal.add_nodes(self.id)
-        return self._provider.provide_node(request, self.id)
+        return self._provider.add_node(request, self.id)
 
     def keys(self) -> list[Key]:
         """Of the applied objects that this sandbox created or holds, oldest first."""

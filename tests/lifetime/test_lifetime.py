@@ -139,7 +139,7 @@ def test_a_hundred_tests_leave_no_growth_and_a_stuck_object_is_named(project):
         def test_it(rayk8s, n):
             if n % 10 == 0:
                 rayk8s.apply(build.ray_cluster()).wait_ready(idle_period=0)
-            followed = len(rayk8s._scope.store.recordings)
+            followed = len(rayk8s._scope.store._namespaces)
             counts.append((threading.active_count(), psutil.Process().num_fds(), followed))
 
         def test_growth(rayk8s_platform):

@@ -107,7 +107,7 @@ def test_no_other_cluster_is_reached_and_all_is_restored(rayk8s_platform):
 
     before = world()
     with rayk8s_platform.sandbox() as sandbox:
-        sandbox._bind_sdk()
+        sandbox.bind_sdk()
         os.environ["RAY_USE_TLS"] = "1"
         kubernetes.config.load_kube_config()
         assert kubernetes.client.CoreV1Api().list_node().items

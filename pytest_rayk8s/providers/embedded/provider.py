@@ -99,7 +99,7 @@ class Embedded(OwnProvider):
     def load_image(self, image: str, *, if_held: bool = False) -> None:
         """Simulated pods pull nothing."""
 
-    def provide_node(self, request: NodeRequest, sandbox: str) -> str:
+    def add_node(self, request: NodeRequest, sandbox: str) -> str:
         own = {"key": SANDBOX_TAINT, "value": request.namespace, "effect": "NoSchedule"}
         # From now on the namespace's pods go to its own nodes, and only there.
         annotations = {

@@ -132,7 +132,7 @@ class Kind(OwnProvider):
             for node in lacking:
                 images.mark(self.engine, node, image, id)
 
-    def provide_node(self, request: NodeRequest, sandbox: str) -> str:
+    def add_node(self, request: NodeRequest, sandbox: str) -> str:
         if request.taints or request.capacity.keys() - {GPU}:
             raise SetupError(
                 "on kind, node() can only lend fake GPUs and labels to a node that all tests share; "
