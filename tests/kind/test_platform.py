@@ -84,7 +84,8 @@ def test_operator_from_its_install_to_the_platforms_death(rayk8s, project):
     provider.engine.run("kill", f"{provider.record.name}-control-plane")
     with pytest.raises(SetupError, match=r"the platform has died: .* has stopped"):
         rayk8s.wait_for_idle("Job/absent")
-    rayk8s._scope.raise_unheard = lambda: None
+    # Left open, it would report the death again after the test.
+    rayk8s.close()
 
 
 def test_sigterm_while_the_cluster_is_being_created(project):
