@@ -7,8 +7,8 @@ EMBEDDED = --rayk8s-provider embedded
 KIND = --rayk8s-provider kind
 STACKS ?= kueue appwrapper mcad
 
-.PHONY: setup manual demo test lint test-lifetime test-stacks test-sdk sdk-setup test-packaging
-.PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak
+.PHONY: setup manual demo test lint test-promises test-lifetime test-stacks test-sdk sdk-setup test-packaging
+.PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak coverage mutants
 
 setup: $(VENV)/.installed
 
@@ -31,6 +31,9 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m tests.support.lint_workflows
+
+test-promises: setup
+	$(PYTEST) $(EMBEDDED) -n 2 tests/promises
 
 test-lifetime: setup
 	$(PYTEST) $(EMBEDDED) -n 2 tests/lifetime
@@ -81,6 +84,20 @@ test-kind-stacks: setup
 
 test-kind-slow: setup
 	$(PYTEST) $(KIND) -n 2 -m slow tests/kind
+
+MEASURED = waiting health handles kube
+COVERAGE = COVERAGE_FILE=$(CURDIR)/build/coverage/data $(BIN)/coverage
+
+# It needs no container engine. Each package must reach 90% by itself.
+coverage: setup
+	rm -rf build/coverage && mkdir -p build/coverage
+	$(COVERAGE) run -m pytest $(EMBEDDED) -n 2 tests/unit tests/embedded tests/anywhere tests/promises
+	$(COVERAGE) run -m pytest $(EMBEDDED) -n 2 --rayk8s-stack appwrapper tests/stacks/test_stacks.py
+	$(COVERAGE) combine --quiet
+	for package in $(MEASURED); do $(COVERAGE) report --include "pytest_rayk8s/$$package/*" || exit; done
+
+mutants: setup
+	$(BIN)/python -m tests.support.mutants $(ARGS)
 
 bench: setup .venv-sdk-0.40.1/.installed
 	$(BIN)/python -m benchmarks $(ARGS)

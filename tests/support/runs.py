@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import shlex
 import signal
 import subprocess
 import sys
 
 import psutil
+
+from . import ROOT
 
 
 class Project:
@@ -19,7 +22,9 @@ class Project:
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("RAYK8S_STATE_DIR", str(self.state))
         monkeypatch.setenv("RAYK8S_PROVIDER", provider)
-        pytester.makeini("[pytest]\nasyncio_default_fixture_loop_scope = function")
+        # The runs' own tests may import `tests.support`.
+        paths = f"pythonpath = . {shlex.quote(str(ROOT))}"
+        pytester.makeini(f"[pytest]\nasyncio_default_fixture_loop_scope = function\n{paths}")
 
     def write(self, source, name="test_it"):
         self.pytester.makepyfile(**{name: source})
