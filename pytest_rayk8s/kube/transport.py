@@ -201,9 +201,6 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, Unreachable) and "CERTIFICATE_VERIFY_FAILED" not in str(error)
 
 
-is_passing = is_transient
-
-
 def refusal_from(status: int, body: bytes) -> Rejected:
     try:
         said = json.loads(body)

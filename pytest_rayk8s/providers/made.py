@@ -131,7 +131,7 @@ class Made:
         """The controller manager makes it too, but a pod that came first would be refused."""
         metadata = {"name": "default", "namespace": self.namespace}
         with logged(f"make the default ServiceAccount of {self.namespace}", Rejected):
-            self._client.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
+            self._client.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
 
     def _note_replacement(self, stored: Object, old: Object) -> None:
         old_uid = fields.text(old, "metadata.uid")

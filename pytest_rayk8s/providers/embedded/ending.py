@@ -6,7 +6,7 @@ import contextlib
 import os
 from pathlib import Path
 
-import psutil  # type: ignore[import-untyped, unused-ignore]
+import psutil
 
 from ...errors import SetupError
 from ...stacks.install import until
