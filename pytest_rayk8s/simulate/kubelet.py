@@ -14,15 +14,21 @@ from ..errors import BadInput, Rayk8sError, Rejected
 from ..fields import Object
 from ..kube.client import Client
 from ..kube.watch import Watch
-from ..model import POD, Key, Kind
+from ..model import NODE, POD, Key, Kind
 from ..suppressing import logged
 from . import obstacles
+from .node import SHARED_NODE
 from .pod import FAILURES, Container, SimulatedPod
 
 logger = logging.getLogger(__name__)
 _LANES = 4
 _RETRY = 0.5
 _STRATEGIC = {"Content-Type": "application/strategic-merge-patch+json"}
+
+
+def _is_redis_clean_up(pod: SimulatedPod) -> bool:
+    """KubeRay's own code, which no test would think to finish, and which holds up a cluster's deletion."""
+    return fields.text(pod.object, "metadata.labels", "ray.io/node-type") == "redis-cleanup"
 
 
 class Kubelet:
@@ -104,9 +110,20 @@ class Kubelet:
     def _start(self, pod: SimulatedPod) -> None:
         if pod.ending:
             return
+        if not pod.started and not self._has_node(pod):
+            # No kubelet would ever hear of it, so it gets no status.
+            self._later(_RETRY, lambda: self._step(pod, self._start))
+            return
         if not pod.started and not self._try_containers(pod):
             self._later(_RETRY, lambda: self._step(pod, self._start))
         self._write(pod)
+        if pod.started and _is_redis_clean_up(pod):
+            self._end_run(pod, pod.container(), 0, "", "")
+            self._write(pod)
+
+    def _has_node(self, pod: SimulatedPod) -> bool:
+        name = fields.text(pod.object, "spec.nodeName")
+        return name == SHARED_NODE or bool(self._client.find(Key(NODE, "", name)))
 
     def _try_containers(self, pod: SimulatedPod) -> bool:
         def lookup(kind: str, name: str) -> Object | None:
@@ -116,7 +133,7 @@ class Kubelet:
             self._warn_once(pod, "FailedMount", lack, None)
             return False
         for container in [*pod.inits, *pod.containers]:
-            if obstacle := obstacles.cannot_create(container.spec, pod.key.namespace, lookup):
+            if obstacle := obstacles.cannot_create(container.spec, pod.object, lookup):
                 container.hold(*obstacle)
                 self._warn_once(pod, "Failed", f"Error: {obstacle[1]}", container)
                 return False

@@ -13,36 +13,74 @@ Lookup = Callable[[str, str], "Object | None"]
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _HOST = r"(?:localhost|[a-zA-Z0-9-]+(?:\.[a-zA-Z0-9-]+)+|[a-zA-Z0-9-]+(?=:))(?::\d+)?"
 _IMAGE = re.compile(rf"(?:{_HOST}/)?{_PART}(?:/{_PART})*(?::\w[\w.-]{{0,127}})?(?:@\w+:[0-9a-f]{{32,}})?")
+_NO_SUCH_KEY = {
+    "ConfigMap": "configmap references non-existent config key",
+    "Secret": "references non-existent secret key",
+}
 
 
 def missing_mount(pod: Object, lookup: Lookup) -> str:
-    for volume in fields.items(pod, "spec.volumes"):
+    containers = [*fields.items(pod, "spec.initContainers"), *fields.items(pod, "spec.containers")]
+    mounted = {mount.get("name") for each in containers for mount in fields.items(each, "volumeMounts")}
+    # A kubelet does not set up a volume that no container mounts.
+    volumes = [volume for volume in fields.items(pod, "spec.volumes") if volume.get("name") in mounted]
+    for volume in volumes:
         for source in (volume, *fields.items(volume, "projected.sources")):
             for kind, reference in _references(source, "configMap", "secret"):
-                name = fields.text(reference, "name") or fields.text(reference, "secretName")
-                # The controller manager publishes this one to every namespace.
-                if name != "kube-root-ca.crt" and not lookup(kind, name):
-                    lack = f'{kind.lower()} "{name}" not found'
+                lack = _lack_in_source(kind, reference, lookup)
+                if lack:
                     return f'MountVolume.SetUp failed for volume "{volume.get("name")}" : {lack}'
     return ""
 
 
-def cannot_create(container: Object, namespace: str, lookup: Lookup) -> tuple[str, str] | None:
+def _lack_in_source(kind: str, reference: Object, lookup: Lookup) -> str:
+    name = fields.text(reference, "name") or fields.text(reference, "secretName")
+    # The controller manager publishes this one to every namespace.
+    if name == "kube-root-ca.crt":
+        return ""
+    found = lookup(kind, name)
+    if not found:
+        return f'{kind.lower()} "{name}" not found'
+    keys = {*fields.mapping(found, "data"), *fields.mapping(found, "binaryData")}
+    for item in fields.items(reference, "items"):
+        if item.get("key") not in keys:
+            return f"{_NO_SUCH_KEY[kind]}: {item.get('key')}"
+    return ""
+
+
+def cannot_create(container: Object, pod: Object, lookup: Lookup) -> tuple[str, str] | None:
     """The reason and message with which the container waits."""
     image = fields.text(container, "image")
     if not _IMAGE.fullmatch(image):
         cause = f'couldn\'t parse image name "{image}": invalid reference format'
         return "InvalidImageName", f'Failed to apply default image tag "{image}": {cause}'
+    namespace = fields.text(pod, "metadata.namespace")
+    refusal = _missing_variable(container, namespace, lookup) or _forbidden_root(container, pod)
+    return ("CreateContainerConfigError", refusal) if refusal else None
+
+
+def _missing_variable(container: Object, namespace: str, lookup: Lookup) -> str:
     sources = [_references(each, "configMapRef", "secretRef") for each in fields.items(container, "envFrom")]
     for variable in fields.items(container, "env"):
         sources.append(_references(fields.mapping(variable, "valueFrom"), "configMapKeyRef", "secretKeyRef"))
     for kind, reference in (pair for source in sources for pair in source):
         name, key = fields.text(reference, "name"), fields.text(reference, "key")
-        if not (found := lookup(kind, name)):
-            return "CreateContainerConfigError", f'{kind.lower()} "{name}" not found'
+        found = lookup(kind, name)
+        if not found:
+            return f'{kind.lower()} "{name}" not found'
         if key and key not in fields.mapping(found, "data"):
-            return "CreateContainerConfigError", f"couldn't find key {key} in {kind} {namespace}/{name}"
-    return None
+            return f"couldn't find key {key} in {kind} {namespace}/{name}"
+    return ""
+
+
+def _forbidden_root(container: Object, pod: Object) -> str:
+    """Only a stated user counts, since the image's own is not known here."""
+    context = fields.mapping(pod, "spec.securityContext") | fields.mapping(container, "securityContext")
+    if not context.get("runAsNonRoot") or context.get("runAsUser") != 0:
+        return ""
+    metadata = fields.mapping(pod, "metadata")
+    where = f'pod: "{metadata["name"]}_{metadata["namespace"]}({metadata["uid"]})"'
+    return f"container's runAsUser breaks non-root policy ({where}, container: {container['name']})"
 
 
 def _references(holder: Object, config_map: str, secret: str) -> Iterator[tuple[str, Object]]:

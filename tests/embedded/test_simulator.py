@@ -5,7 +5,7 @@ import stat
 import psutil
 import pytest
 
-from pytest_rayk8s import BadInput, NeedsContainers, WorkloadBlocked, WorkloadError, build
+from pytest_rayk8s import BadInput, NeedsContainers, WaitFailed, WorkloadBlocked, WorkloadError, build
 
 from ..support import deployment, worker_pod
 
@@ -67,6 +67,87 @@ def test_ray_job_without_a_submitter_can_be_stopped(rayk8s):
     spec = build.ray_job()
     spec["spec"]["submissionMode"] = "HTTPMode"
     assert rayk8s.apply(spec).stop().wait("failed").object["status"]["jobStatus"] == "STOPPED"
+
+
+def test_redis_clean_up_finishes_so_that_its_cluster_can_go(rayk8s):
+    spec = build.ray_cluster(workers=0)
+    spec["spec"]["gcsFaultToleranceOptions"] = {"redisAddress": "redis:6379"}
+    cluster = rayk8s.apply(spec).wait_ready()
+    assert "ray.io/gcs-ft-redis-cleanup-finalizer" in cluster.object["metadata"]["finalizers"]
+    cluster.delete().wait("deleted", timeout=30)
+
+
+def mounting(source):
+    mounts = [{"name": "files", "mountPath": "/files"}]
+    return deployment(container={"volumeMounts": mounts}, volumes=[{"name": "files", **source}])
+
+
+def apply_sources(rayk8s):
+    named = {"apiVersion": "v1", "metadata": {"name": "files"}}
+    config_map = named | {"kind": "ConfigMap", "data": {"text": ""}, "binaryData": {"bytes": "AA=="}}
+    rayk8s.apply_all([config_map, named | {"kind": "Secret", "stringData": {"text": "not-a-real-one"}}])
+
+
+def items(*keys):
+    return [{"key": key, "path": key} for key in keys]
+
+
+@pytest.mark.parametrize(
+    ("source", "says"),
+    [
+        (
+            {"configMap": {"name": "files", "items": items("text", "txet")}},
+            "configmap references non-existent config key: txet",
+        ),
+        ({"secret": {"secretName": "files", "items": items("txet")}}, "references non-existent secret key"),
+        (
+            {"projected": {"sources": [{"configMap": {"name": "files", "items": items("txet")}}]}},
+            "configmap references non-existent config key: txet",
+        ),
+    ],
+)
+def test_missing_key_fails_the_mount(rayk8s, source, says):
+    apply_sources(rayk8s)
+    with pytest.raises(WorkloadBlocked, match=says):
+        rayk8s.apply(mounting(source)).wait_ready(blocked_after=2)
+
+
+def test_volumes_that_a_kubelet_accepts(rayk8s):
+    apply_sources(rayk8s)
+    binary = mounting({"configMap": {"name": "files", "items": items("text", "bytes")}})
+    optional = mounting({"secret": {"secretName": "files", "items": items("txet"), "optional": True}})
+    unused = deployment(volumes=[{"name": "files", "configMap": {"name": "absent"}}])
+    for app in rayk8s.apply_all([binary, optional, unused]):
+        assert app.wait_ready(timeout=30).status().state == "ready"
+
+
+@pytest.mark.parametrize(
+    ("pod", "container"),
+    [
+        ({"runAsNonRoot": True, "runAsUser": 0}, {}),
+        ({"runAsNonRoot": True, "runAsUser": 1000}, {"runAsUser": 0}),
+        ({"runAsUser": 0}, {"runAsNonRoot": True}),
+    ],
+)
+def test_root_is_refused_under_a_non_root_policy(rayk8s, pod, container):
+    app = rayk8s.apply(deployment(container={"securityContext": container}, securityContext=pod))
+    with pytest.raises(WorkloadError, match="container's runAsUser breaks non-root policy"):
+        app.wait_ready()
+
+
+@pytest.mark.parametrize("container", [{"runAsUser": 1000}, {"runAsNonRoot": False}])
+def test_container_overrides_its_pods_policy(rayk8s, container):
+    policy = {"runAsNonRoot": True, "runAsUser": 0}
+    app = rayk8s.apply(deployment(container={"securityContext": container}, securityContext=policy))
+    assert app.wait_ready().status().state == "ready"
+
+
+def test_pod_of_a_node_that_does_not_exist_is_not_started(rayk8s):
+    with rayk8s.tolerate():
+        app = rayk8s.apply(deployment(nodeName="minikube"))
+        with pytest.raises(WaitFailed):
+            app.wait_ready(timeout=3)
+        assert [pod.object["status"]["phase"] for pod in app.pods()] == ["Pending"]
 
 
 def test_everything_listens_on_loopback_and_credentials_are_private(rayk8s_platform):
