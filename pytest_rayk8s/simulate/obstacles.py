@@ -20,11 +20,7 @@ _NO_SUCH_KEY = {
 
 
 def missing_mount(pod: Object, lookup: Lookup) -> str:
-    containers = [*fields.items(pod, "spec.initContainers"), *fields.items(pod, "spec.containers")]
-    mounted = {mount.get("name") for each in containers for mount in fields.items(each, "volumeMounts")}
-    # A kubelet does not set up a volume that no container mounts.
-    volumes = [volume for volume in fields.items(pod, "spec.volumes") if volume.get("name") in mounted]
-    for volume in volumes:
+    for volume in fields.items(pod, "spec.volumes"):
         for source in (volume, *fields.items(volume, "projected.sources")):
             for kind, reference in _references(source, "configMap", "secret"):
                 lack = _lack_in_source(kind, reference, lookup)

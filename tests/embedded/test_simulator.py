@@ -116,8 +116,7 @@ def test_volumes_that_a_kubelet_accepts(rayk8s):
     apply_sources(rayk8s)
     binary = mounting({"configMap": {"name": "files", "items": items("text", "bytes")}})
     optional = mounting({"secret": {"secretName": "files", "items": items("txet"), "optional": True}})
-    unused = deployment(volumes=[{"name": "files", "configMap": {"name": "absent"}}])
-    for app in rayk8s.apply_all([binary, optional, unused]):
+    for app in rayk8s.apply_all([binary, optional]):
         assert app.wait_ready(timeout=30).status().state == "ready"
 
 
