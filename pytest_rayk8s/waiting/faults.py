@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -39,14 +40,14 @@ class Fault(NamedTuple):
     time: float
 
 
-@dataclass
+@dataclass(eq=False)
 class _Entry:
     fault: Fault
     identity: Identity
     #: The faults of the same root since it was last ready, this one among them.
     spell: list[_Entry]
-    #: Every object above the culprit, under every root that has shown this fault.
-    above: set[Key]
+    #: The key and uid of the culprit and all above it, under every root that has shown this fault.
+    above: set[tuple[Key, str]]
     #: The root had failed for good.
     is_final: bool
     #: A wait had told the test that the culprit was up.
@@ -54,6 +55,8 @@ class _Entry:
     #: When the test had last changed or scripted the culprit.
     written_at: float
     closure: Closure | None = None
+    #: When its culprit or its root was ready again. What was deleted while broken never recovered.
+    recovered_at: float = math.inf
 
 
 @dataclass
@@ -80,29 +83,39 @@ class Faults:
             return
         root = self._roots.setdefault(key, _Root())
         # A crashing container looks merely slow between two crashes, so only "ready" ends its fault.
-        for identity in root.standing.keys() - shown.keys():
-            if self._is_ready(identity.culprit):
-                root.spell.remove(root.standing.pop(identity))
+        for entry in root.spell:
+            is_hidden = entry.recovered_at > now and entry.identity not in shown
+            if is_hidden and self._is_ready(entry.identity.culprit):
+                entry.recovered_at = now
+        root.standing = {each: entry for each, entry in root.standing.items() if entry.recovered_at > now}
         is_final = errors is not None and errors.phase in ("failing", "failed")
         for identity, cause in shown.items():
             if identity not in root.standing:
                 entry = self._standing(identity) or self._add(key, cause, root.spell, is_final, now)
-                entry.above.update(ref.key for ref in cause.chain)
+                entry.above.update((ref.key, ref.uid) for ref in cause.chain)
                 root.standing[identity] = entry
                 root.spell.append(entry)
 
-    def recover(self, key: Key) -> None:
+    def recover(self, key: Key, now: float) -> None:
         """The root is ready, or gone. Its open faults stay open."""
-        self._roots.pop(key, None)
+        root = self._roots.pop(key, None)
+        if not root or not self._is_ready(key):
+            return
+        for entry in root.spell:
+            if self._standing(entry.identity) is not entry:
+                entry.recovered_at = min(entry.recovered_at, now)
 
     def confirm(self, uids: Iterable[str]) -> None:
         """A wait has told the test that these objects are up."""
         self._confirmed.update(uids)
 
-    def close(self, causes: Iterable[Verdict], closure: Closure) -> None:
+    def close(self, causes: Iterable[Verdict], closure: Closure, namespace: str | None, since: float) -> None:
+        """A wait that began at `since` has told of these. It knew of nothing that was over by then."""
         identities = {Identity.of(cause) for cause in causes if cause.state == "error"}
         for entry in self._entries:
-            if entry.identity in identities and not entry.closure:
+            # An operator's fault shows in every namespace, and each has its own test to tell.
+            was_seen = entry.recovered_at > since and namespace in (None, entry.fault.root.namespace)
+            if was_seen and entry.identity in identities and not entry.closure:
                 entry.closure = closure
 
     def close_numbered(self, numbers: Collection[int]) -> None:
@@ -111,12 +124,12 @@ class Faults:
             if entry.fault.number in numbers and not entry.closure:
                 entry.closure = "raised"
 
-    def close_under(self, target: Key) -> None:
+    def close_under(self, target: Ref) -> None:
         """The test asked for this object to fail, which takes in whatever is wrong under it now."""
-        for root in self._roots.values():
-            for entry in root.standing.values():
-                if target in entry.above and not entry.closure:
-                    entry.closure = "asked for"
+        for entry in self._entries:
+            is_standing = entry.recovered_at == math.inf
+            if is_standing and (target.key, target.uid) in entry.above and not entry.closure:
+                entry.closure = "asked for"
 
     def tolerate(self, covers: Callable[[Verdict], bool]) -> None:
         """A tolerance takes over the faults that are standing as its block begins."""
@@ -178,16 +191,28 @@ def _is_part_of(entry: _Entry, told: _Entry) -> bool:
     if entry.written_at > told.fault.time:
         # The test did something new to this culprit.
         return False
+    if entry.fault.time >= told.recovered_at or told.fault.time >= entry.recovered_at:
+        # One was over before the other began.
+        return False
+    came_later = entry.fault.time >= told.fault.time
+    if came_later and told.is_final:
+        # The rest of a failed job goes down with it.
+        return True
     ours, theirs = entry.identity, told.identity
     if ours.uid == theirs.uid and ours.culprit == theirs.culprit:
-        other_container = ours.container and theirs.container and ours.container != theirs.container
-        return entry.fault.cause.reason in _AFTER_AN_EXIT and not other_container
-    came_later = entry.fault.time >= told.fault.time
-    if came_later and (told.is_final or ours.culprit in told.above):
-        # The rest of a failed job goes down with it, and an owner reports what its child did.
+        return _follows_exit(entry.fault.cause, told.fault.cause)
+    if came_later and (ours.culprit, ours.uid) in told.above:
+        # An owner reports what its child did.
         return True
     # A wrong image or command fails every pod, and none of them was ever known to be up.
     return ours.reasons == theirs.reasons and not entry.was_confirmed and not entry.written_at
+
+
+def _follows_exit(cause: Verdict, told: Verdict) -> bool:
+    """For two faults of one pod. Every exit names its container; a failed pull, for one, does not."""
+    was_exit = bool(told.container) or told.reason in _AFTER_AN_EXIT
+    is_other_container = cause.container and told.container and cause.container != told.container
+    return was_exit and cause.reason in _AFTER_AN_EXIT and not is_other_container
 
 
 def _culprit_of(cause: Verdict) -> Ref:

@@ -114,13 +114,13 @@ class Wait:
         """Note in the record of faults what the caller learns from this outcome."""
         faults, world = self._tracker.faults, self._tracker.world
         if outcome.ending != "met":
-            faults.close(outcome.verdict.causes, "raised")
+            faults.close(outcome.verdict.causes, "raised", self.spec.namespace, self.started)
             return
         for key, verdict in self._verdicts.items():
             if self.spec.by_predicate:
-                faults.close(verdict.causes, "asked for")
+                faults.close(verdict.causes, "asked for", self.spec.namespace, self.started)
             elif self.spec.goal == "failed":
-                faults.close_under(key)
+                faults.close_under(verdict.chain[0])
             elif self.spec.goal == "ready" and key in world.by_key:
                 faults.confirm(entry.uid for entry in world.tree(world.by_key[key].uid))
 
@@ -275,7 +275,7 @@ class Wait:
 
     def _has_deadline(self, key: Key) -> bool:
         world = self._tracker.world
-        tree = world.tree(world.by_key[key].uid)
+        tree = world.tree(self._verdicts[key].chain[0].uid)
         return any(each.key.kind != POD and each.get("spec.activeDeadlineSeconds") for each in tree)
 
     def _failure(self, now: float) -> Outcome | None:

@@ -102,10 +102,10 @@ class Observer:
 
     def close(self) -> None:
         self._is_closed = True
-        watches = [each.watch for each in self._running.values()]
+        watches = [each.watch for each in list(self._running.values())]
         stop_watches([*watches, *self._definitions.close(), *self._secrets.close()])
         self._pool.shutdown(wait=False, cancel_futures=True)
-        for namespace in self._whole:
+        for namespace in list(self._whole):
             self.store.forget(namespace)
 
     def workload_kinds(self) -> list[Kind]:

@@ -17,7 +17,7 @@ from ..health.operators import REFUSAL
 from ..health.replicas import is_current
 from ..health.world import Operator
 from ..kube.client import Client
-from ..kube.transport import Stream
+from ..kube.transport import Stream, is_transient
 from ..model import POD
 from ..suppressing import logged
 from .lines import OperatorLog
@@ -60,17 +60,21 @@ class OperatorLogs:
             if name not in operators or self._tails[name].has_ended:
                 self._tails.pop(name).close()
         for name, operator in operators.items():
-            if name not in self._tails:
-                self._tails[name] = self._open(operator)
-            self._tails[name].read()
+            with logged(f"read the log of the {name} operator", OSError):
+                self._look_at(operator, [each for each in stalled if each.operator.name == name])
+
+    def _look_at(self, operator: Operator, stalled: list[Stalled]) -> None:
+        if operator.name not in self._tails:
+            self._tails[operator.name] = self._open(operator)
+        tail = self._tails[operator.name]
+        tail.read()
         for each in stalled:
-            for text in self._tails[each.operator.name].news_about(each):
-                self._store.feed(OperatorLog(each.entry.namespace, each.entry.uid, each.operator.name, text))
+            for text in tail.news_about(each):
+                self._store.feed(OperatorLog(each.entry.namespace, each.entry.uid, operator.name, text))
 
     def _run(self) -> None:
         while not self._closed.wait(_LOOK_EVERY):
-            with logged("read the operators' logs", OSError):
-                self.look()
+            self.look()
         self.close()
 
     def _open(self, operator: Operator) -> _Tail:
@@ -178,13 +182,21 @@ class _PodTail(_Tail):
         container = fields.text(pod.items("spec.containers")[0], "name")
         query = {"follow": "true", "sinceSeconds": _BACKLOG_SECONDS, "container": container}
         with logged(f"follow the log of {pod.key}", Rayk8sError):
-            self._stream = self._client.transport.stream(self._client.path(pod.key, "log"), query, {}, 3600)
-            if self.has_ended:
-                self._stream.close()
-            for line in self._stream.lines():
-                self._add(line)
-            # Its container has ended, so the next look opens the new one's. A refusal is not tried again.
+            try:
+                self._read_stream(self._client.path(pod.key, "log"), query)
+            except Rayk8sError as error:
+                # A refusal is not tried again.
+                self.has_ended = self.has_ended or is_transient(error)
+                raise
+            # Its container has ended, so the next look opens the new one's.
             self.has_ended = True
+
+    def _read_stream(self, path: str, query: fields.Object) -> None:
+        self._stream = self._client.transport.stream(path, query, {}, 3600)
+        if self.has_ended:
+            self._stream.close()
+        for line in self._stream.lines():
+            self._add(line)
 
 
 def _names(text: str, entry: Entry) -> bool:

@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable, Iterator
 
 from .. import fields
-from ..errors import Rayk8sError
 from ..fields import Object
 from .lines import Disconnected, Line, ObjectSeen, Reconnected
 from .store import Store
@@ -42,7 +41,8 @@ class Poller:
         while not self._done.wait(every):
             try:
                 self._take(self._read())
-            except Rayk8sError as error:
+            except Exception as error:
+                # Were this thread to end, the last answer would pass for the truth.
                 self._note_break(error)
 
     def _take(self, objects: list[Object], *, is_last: bool = False) -> None:

@@ -32,6 +32,8 @@ class Recording:
     def read(self) -> list[bytes]:
         self.flush()
         with self._writing:
+            if self._file.closed:
+                return []
             self._file.seek(0)
             return self._file.readlines()
 

@@ -27,7 +27,7 @@ class Sight:
     def disconnection(self, namespace: str | None) -> str:
         """Why a watch that bears on this namespace is down; empty if none is."""
         for line in self._down.values():
-            if line.namespace in ("", namespace):
+            if _bears_on(line.namespace, namespace):
                 return line.cause or "it broke"
         return ""
 
@@ -39,12 +39,12 @@ class Sight:
         return _latest(self._gap_at, namespace)
 
     def unreadable(self, namespace: str | None) -> set[Kind]:
-        return {line.kind for line in self._unreadable if line.namespace in ("", namespace)}
+        return {line.kind for line in self._unreadable if _bears_on(line.namespace, namespace)}
 
     def lines_for(self, namespace: str) -> list[Line]:
         """What a timeline that begins now must begin with."""
         standing: list[Line] = [*self._down.values(), *self._unreadable]
-        return [line for line in standing if line.namespace in ("", namespace)]
+        return [line for line in standing if _bears_on(line.namespace, namespace)]
 
     def forget(self, namespace: str) -> None:
         self._down = {slot: line for slot, line in self._down.items() if line.namespace != namespace}
@@ -53,5 +53,10 @@ class Sight:
         self._gap_at.pop(namespace, None)
 
 
+def _bears_on(where: str, namespace: str | None) -> bool:
+    """A line of no namespace bears on all, and a wait on the namespace None covers all."""
+    return namespace is None or where in ("", namespace)
+
+
 def _latest(times: dict[str, float], namespace: str | None) -> float:
-    return max(times.get("", 0.0), times.get(namespace or "", 0.0))
+    return max((time for where, time in times.items() if _bears_on(where, namespace)), default=0.0)

@@ -124,7 +124,8 @@ class Store:
         with self._changing():
             self._take([])
             past = snapshots.past_of(self._tracker, namespace, self._driver.now)
-            recording = self._namespaces[namespace].recording
+            followed = self._namespaces.get(namespace)
+            recording = followed.recording if followed else None
         return replace(past, timeline=recording.read() if recording else [])
 
     def stalled(self) -> list[snapshots.Stalled]:

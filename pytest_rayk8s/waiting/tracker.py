@@ -222,7 +222,7 @@ class Tracker:
 
     def _look_for_faults(self, key: Key, now: float) -> None:
         if self._is_ready_or_gone(key):
-            self.faults.recover(key)
+            self.faults.recover(key, now)
         elif key.namespace and self.is_work(key):
             verdict = self.verdict(key)
             errors = self.untolerated(verdict) if verdict.state == "error" else None
