@@ -2,12 +2,11 @@
 
 import pytest
 
-from pytest_rayk8s import rule
 from pytest_rayk8s.model import Key
 from pytest_rayk8s.report.message import describe
 from pytest_rayk8s.waiting.lines import key_to_json
 
-from ..support.objects import Clock, exited, make, pod, ray_cluster, unschedulable
+from ...support.objects import Clock, exited, make, pod, ray_cluster, unschedulable
 
 
 def test_ready_must_hold_for_the_idle_period():
@@ -113,7 +112,7 @@ def test_wrong_arguments(options):
         Clock().begin(**options)
 
 
-def test_unknown_kind_by_convention_and_then_by_a_users_rule():
+def test_unknown_kind_by_convention_and_then_by_a_users_rule(rule):
     model = make(
         "test.example/v1", "Model", "m", status={"conditions": [{"type": "Ready", "status": "True"}]}
     )

@@ -1,0 +1,37 @@
+import pytest
+
+from pytest_rayk8s.waiting import observer as observing
+from pytest_rayk8s.waiting import side_watches
+
+from ..health.conftest import rule  # noqa: F401 - a fixture
+from .bench import Bench
+from .scripted import ScriptedClient, ScriptedWatch
+
+
+@pytest.fixture
+def bench():
+    made = Bench()
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def client():
+    return ScriptedClient()
+
+
+@pytest.fixture
+def cluster_wide():
+    return False
+
+
+@pytest.fixture
+def observer(monkeypatch, bench, client, cluster_wide):
+    """It feeds the bench's store, and has no patience with a watch that lags."""
+    monkeypatch.setattr(observing, "Watch", ScriptedWatch)
+    monkeypatch.setattr(side_watches, "Watch", ScriptedWatch)
+    monkeypatch.setattr(observing, "Store", lambda clock: bench.store)
+    monkeypatch.setattr(observing, "_PATIENCE", 0)
+    made = observing.Observer(client, cluster_wide=cluster_wide)
+    yield made
+    made.close()

@@ -1,0 +1,203 @@
+"""What is asked for rather than watched: polls, containers' logs and operators' logs."""
+
+import json
+import queue
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from pytest_rayk8s.errors import Rejected, Unreachable
+from pytest_rayk8s.health.world import Operator
+from pytest_rayk8s.model import RAY_CLUSTER, Key, Ref, Verdict
+from pytest_rayk8s.waiting import operator_logs
+from pytest_rayk8s.waiting.lines import OperatorSeen
+from pytest_rayk8s.waiting.logs import Logs
+from pytest_rayk8s.waiting.operator_logs import OperatorLogs
+from pytest_rayk8s.waiting.polling import Poller
+
+from ...support.objects import exited, make, pod, ray_cluster
+from .bench import stuck
+
+P = Ref.to(Key.of(pod()), "uid-p")
+CLUSTER, HEAD, _ = ray_cluster()
+REFUSAL = 'pods is forbidden: User "x" cannot create'
+
+
+class Answers:
+    """A poll's `read`. `give` returns once the poller has dealt with the answer and asks again."""
+
+    def __init__(self, first):
+        self.answers, self.asked = queue.SimpleQueue(), threading.Semaphore(0)
+        self.answers.put(first)
+
+    def __call__(self):
+        self.asked.release()
+        answer = self.answers.get(timeout=30)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def give(self, answer):
+        self.answers.put(answer)
+        assert self.asked.acquire(timeout=10)
+
+
+def join(name):
+    for thread in threading.enumerate():
+        if thread.name == name:
+            thread.join(10)
+
+
+@pytest.mark.parametrize("late", [[pod()], Unreachable("late")])
+@pytest.mark.parametrize("error", [Rejected("refused", 403), ValueError("not JSON")])
+def test_poll_feeds_changes_and_breaks_and_leaves_nothing_behind(bench, error, late):
+    read = Answers([pod(), pod("q")])
+    with Poller(bench.store, "ns", "status", read).running(every=0):
+        assert read.asked.acquire(timeout=10) & read.asked.acquire(timeout=10)
+        for answer in ([pod(), pod("q")], error, error, [stuck(pod())], error):
+            read.give(answer)
+    read.answers.put(late)
+    join("rayk8s-poll")
+    assert [line["type"] for line in bench.timeline()[1:-1]] == [
+        *("ADDED", "ADDED", "DISCONNECTED", "DELETED", "MODIFIED", "RECONNECTED"),
+        *("DISCONNECTED", "DELETED", "RECONNECTED"),
+    ]
+    assert bench.open_faults() == ["p InvalidImageName"]
+
+
+@pytest.fixture
+def logs(observer, client):
+    def read(key, container, previous, tail):
+        answer = client.texts[previous]
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    client.texts, client.logs = {False: "current", True: "previous"}, read
+    made = Logs(observer)
+    yield made
+    made.close()
+
+
+@pytest.mark.parametrize(
+    ("crashed", "current", "saved"),
+    [
+        (pod(state=exited(1, 0)), "current", "current"),
+        (pod(last=exited(1, 0), restarts=1), "current", "previous"),
+        (pod(state=exited(1, 0)), " \n", "previous"),
+        (pod(state=exited(1, 0)), "unable to retrieve container logs for x", "previous"),
+        (pod(state=exited(1, 0)), Rejected("starting", 400), "previous"),
+    ],
+)
+def test_log_of_an_exit_is_saved_with_nobody_waiting(logs, client, bench, crashed, current, saved):
+    client.texts[False] = current
+    assert bench.put(crashed).store.sleep_until(lambda: bench.store.past("ns").logs, 10)
+    logs.complete(Verdict("error", culprit=P, container="main"))
+    assert logs.saved(P, "main") == bench.store.past("ns").logs["uid-p", "main"] == saved
+
+
+@pytest.mark.parametrize(
+    ("state", "container", "saved"),
+    [("error", "main", "previous"), ("waiting", "main", "current"), ("error", "", None)],
+)
+def test_culprits_log_is_fetched_if_no_exit_has_done_so(logs, state, container, saved):
+    logs.complete(Verdict(state, culprit=P, container=container))
+    assert logs.saved(P, container) == saved
+
+
+def test_scripted_log_stands_until_its_namespace_goes(logs, bench):
+    logs.save_scripted(P, "main", "scripted")
+    bench.put(pod(state=exited(1, 0)))
+    logs.complete(Verdict("error", culprit=P, container="main"))
+    logs.forget("other")
+    assert logs.saved(P, "main") == "scripted"
+    logs.forget("ns")
+    bench.close()
+    logs.save_scripted(P, "main", "late")
+    assert logs.saved(P, "main") is None
+
+
+def error_line(text, name="c", level="error"):
+    return json.dumps({"level": level, "object": f"ns/{name}", "msg": text}, separators=(",", ":")) + "\n"
+
+
+def stall(bench, *objects, deployment=None):
+    bench.feed(OperatorSeen(Operator("kuberay", (RAY_CLUSTER,), deployment))).put(CLUSTER, *objects).tick(11)
+
+
+def quoted(bench):
+    return [json.loads(line["text"])["msg"] for line in bench.timeline() if line["type"] == "OPERATOR_LOG"]
+
+
+@pytest.fixture
+def log(tmp_path):
+    with (tmp_path / "log").open("w", buffering=1) as file:
+        yield file
+
+
+@pytest.fixture
+def reader(bench, log, tmp_path):
+    made = OperatorLogs(None, bench.store, {"kuberay": tmp_path / "log", "lost": tmp_path / "lost"})
+    yield made
+    made.close()
+
+
+def test_only_new_whole_error_lines_that_name_the_object_are_quoted(bench, log, reader):
+    stall(bench)
+    log.writelines([error_line("try 1"), error_line("try 2"), error_line("fine", level="info")])
+    log.writelines([error_line("other", "c-2"), error_line("the object has been modified")])
+    log.write(error_line("half")[:-5])
+    log.flush()
+    reader.look()
+    reader.look()
+    assert quoted(bench) == ["try 1"]
+    log.write(error_line("half")[-5:])
+    log.writelines(error_line(text) for text in ["try 3", *"abcdef", REFUSAL])
+    reader.look()
+    assert quoted(bench) == ["try 1", "half", "a", "b", "c", REFUSAL]
+
+
+def test_refusal_counts_only_if_it_came_after_the_operator_last_made_something(bench, log, reader):
+    stall(bench, HEAD)
+    log.write(error_line(REFUSAL))
+    reader.look()
+    assert bench.tick(2).open_faults() == []
+    log.write(error_line(REFUSAL))
+    reader.look()
+    assert bench.open_faults() == ["c Forbidden"]
+
+
+def test_logs_are_read_with_nobody_waiting_though_one_is_missing(monkeypatch, bench, log, reader):
+    monkeypatch.setattr(operator_logs, "_LOOK_EVERY", 0.001)
+    stall(bench.feed(OperatorSeen(Operator("lost", (RAY_CLUSTER,)))))
+    log.write(error_line(REFUSAL))
+    reader.start()
+    assert bench.store.sleep_until(bench.open_faults, 10)
+    assert bench.open_faults() == ["c Forbidden"]
+
+
+@pytest.mark.parametrize(("end", "opened"), [(None, 2), (Unreachable("cut"), 2), (Rejected("no", 403), 1)])
+def test_pods_log_is_opened_again_unless_it_was_refused(bench, end, opened):
+    requests, closed = [], []
+
+    def lines():
+        yield error_line("boom").encode()
+        if end:
+            raise end
+
+    def stream(path, query, headers, timeout):
+        requests.append((path, query["container"], query["follow"]))
+        return SimpleNamespace(lines=lines, close=lambda: closed.append(1))
+
+    client = SimpleNamespace(path=lambda key, part: f"{key}/{part}", transport=SimpleNamespace(stream=stream))
+    deployment = make("apps/v1", "Deployment", "operator", spec={"replicas": 1})
+    stall(bench, deployment, pod("op", deployment), deployment=Key.of(deployment))
+    reader = OperatorLogs(client, bench.store, {})
+    for _ in range(2):
+        reader.look()
+        join("rayk8s-operator-log")
+    assert (requests, quoted(bench)) == ([("Pod/op/log", "main", "true")] * opened, ["boom"])
+    bench.delete(CLUSTER)
+    reader.look()
+    assert len(closed) == opened
