@@ -92,6 +92,19 @@ class Ref(str):
         return self.key.name
 
 
+class Crash(NamedTuple):
+    """What tells the process that failed first from those that it took down with it."""
+
+    #: Its log shows only that it lost a peer.
+    is_victim: bool
+    finished: float
+    seen: float
+    #: The exception that its log ends in, if any.
+    exception: str
+    #: Until then, a peer's exit or its own log may still arrive and change who is to blame.
+    unsure_until: float
+
+
 @dataclass(frozen=True)
 class Verdict:
     """How an object and everything under it are doing.
@@ -129,6 +142,10 @@ class Verdict:
     leads: bool = field(default=False, repr=False, compare=False)
     #: The cause is an operator that cannot act, and nothing under the target.
     operator_fault: bool = field(default=False, repr=False, compare=False)
+    #: Blocked at a step that takes seconds, and has taken far longer already.
+    overdue: bool = field(default=False, repr=False, compare=False)
+    #: How the culprit's container exited, if that is the cause.
+    crash: Crash | None = field(default=None, repr=False, compare=False)
     #: The target's own rule found an error, whoever the culprit is.
     reports_failure: bool = field(default=False, repr=False, compare=False)
 

@@ -142,6 +142,11 @@ class Event(NamedTuple):
 
     #: When it last happened, by its reporter's clock.
     reported: float = 0.0
+    times: int = 1
+    #: It is counted by events.k8s.io's recorder, which seldom updates the count.
+    is_series: bool = False
+    #: The container that it is about, if it says.
+    container: str = ""
 
     @classmethod
     def of(cls, entry: Entry, before: Event | None = None) -> Event:
@@ -156,6 +161,7 @@ class Event(NamedTuple):
         last = min(refine(reported + lag, entry.seen), entry.seen)
         if before:
             last = before.last if reported == before.reported else witnessed(last, entry.seen)
+        field_path = entry.text("involvedObject.fieldPath") or entry.text("regarding.fieldPath")
         return cls(
             about=entry.text("involvedObject.uid") or entry.text("regarding.uid"),
             reason=entry.text("reason"),
@@ -164,6 +170,12 @@ class Event(NamedTuple):
             first=first,
             last=last,
             reported=reported,
+            times=entry.number("series.count")
+            or entry.number("count")
+            or entry.number("deprecatedCount")
+            or 1,
+            is_series=bool(entry.mapping("series")),
+            container=field_path.partition("{")[2].removesuffix("}"),
         )
 
 

@@ -7,12 +7,16 @@ from dataclasses import dataclass
 
 from .. import fields
 from ..fields import Object
-from ..model import Ref, Verdict
+from ..model import Crash, Ref, Verdict
 from .clocks import on_our_clock
+from .digest import LogEnding, summarize
 from .entry import Entry
 from .groups import group_of, leads
 
 RECENT = 600.0
+#: How long an exit's log may take to arrive, and the exit of the peer that a victim has lost.
+_LOG_DELAY = 1.0
+_PEER_DELAY = 5.0
 _CANNOT_START = ("StartError", "ContainerCannotRun")
 
 
@@ -34,6 +38,19 @@ class Exit:
     forgiven: int = 0
     liveness: bool = False
     leads: bool = False
+    #: How long that run had lasted.
+    lasted: float = 0.0
+    #: We saw it happen.
+    watched: bool = False
+    log_ending: LogEnding | None = None
+
+    @property
+    def crash(self) -> Crash:
+        exception, is_victim = self.log_ending or ("", False)
+        unsure_until = 0.0
+        if self.watched and self.reason == "Error" and (is_victim or not self.log_ending):
+            unsure_until = self.seen + (_PEER_DELAY if is_victim else _LOG_DELAY)
+        return Crash(is_victim, self.finished, self.seen, exception, unsure_until)
 
     @property
     def counted(self) -> int:
@@ -47,6 +64,11 @@ class Exit:
             parts = [self.reason, *parts, self.message]
         elif self.liveness:
             parts.append("killed after its liveness probe failed")
+        elif self.log_ending and self.log_ending.exception:
+            parts.append(f"after {self.log_ending.exception}")
+        elif self.message.strip():
+            # Its termination message.
+            parts.append(summarize(self.message))
         return f"container {self.container}: {', '.join(filter(None, parts))}"
 
 
@@ -69,7 +91,7 @@ def exits_shown(pod: Entry, *, watched: bool) -> Iterator[Exit]:
             name = fields.text(status, "name")
             spec = next((item for item in pod.items(section) if item.get("name") == name), {})
             sidecar = spec.get("restartPolicy") == "Always"
-            if sidecar and statuses and all(fields.dig(main, "state.terminated") for main in statuses):
+            if sidecar and _is_winding_up(pod):
                 continue
             forever = sidecar or (
                 section == "spec.containers" and pod.text("spec.restartPolicy") in ("", "Always")
@@ -83,7 +105,15 @@ def exits_shown(pod: Entry, *, watched: bool) -> Iterator[Exit]:
                 yield _exit(pod, spec, name, previous, max(1, restarts + backing_off), watched)
 
 
+def _is_winding_up(pod: Entry) -> bool:
+    """Whether the kubelet has begun to stop the pod's sidecars, since its work has ended or cannot begin."""
+    statuses = pod.items("status.containerStatuses")
+    all_ended = bool(statuses) and all(fields.dig(main, "state.terminated") for main in statuses)
+    return all_ended or pod.text("status.phase") in ("Failed", "Succeeded")
+
+
 def _exit(pod: Entry, spec: Object, container: str, ended: Object, count: int, watched: bool) -> Exit:
+    started, finished = fields.moment(ended, "startedAt"), fields.moment(ended, "finishedAt")
     return Exit(
         pod=Ref.to(pod.key, pod.uid),
         group=group_of(pod),
@@ -93,7 +123,9 @@ def _exit(pod: Entry, spec: Object, container: str, ended: Object, count: int, w
         reason=fields.text(ended, "reason") or "Error",
         message=fields.text(ended, "message"),
         memory_limit=fields.text(spec, "resources.limits.memory"),
-        finished=on_our_clock(pod, fields.moment(ended, "finishedAt"), watched=watched),
+        finished=on_our_clock(pod, finished, watched=watched),
+        lasted=finished - started if started and finished else 0.0,
+        watched=watched,
         seen=pod.seen,
         leads=leads(pod),
     )
@@ -110,7 +142,16 @@ def failure(exit: Exit, reason: str = "", note: str = "") -> Verdict:
         container=exit.container,
         retryable=exit.reason not in _CANNOT_START,
         leads=exit.leads,
+        crash=exit.crash,
     )
+
+
+def origin_of(exits: Iterable[Exit]) -> Exit:
+    """The latest exit or, if others ran beside it, the one among them that failed first."""
+    ordered = sorted(exits, key=lambda exit: (exit.finished, exit.seen))
+    latest = ordered[-1]
+    beside = [exit for exit in ordered if exit is latest or exit.finished > latest.finished - latest.lasted]
+    return min(beside, key=lambda exit: exit.crash.is_victim)
 
 
 def judge_exits(exits: Iterable[Exit], now: float) -> Verdict | None:
@@ -127,4 +168,4 @@ def judge_exits(exits: Iterable[Exit], now: float) -> Verdict | None:
     pods = len({exit.pod.uid for exit in counted})
     across = f" across {pods} pods" if pods > 1 else ""
     # The kubelet will call it this too, but 10 to 30 s from now, and never if the pods are replaced.
-    return failure(counted[-1], "CrashLoopBackOff", f"; it keeps restarting, {total} exits{across}")
+    return failure(origin_of(counted), "CrashLoopBackOff", f"; it keeps restarting, {total} exits{across}")

@@ -7,13 +7,15 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
-from ..model import Verdict
+from ..model import POD, Verdict
 from . import operators
 from .combine import combine
 from .convention import by_convention
+from .deletion import being_deleted
 from .entry import Entry
 from .registry import Registered, rule_for
 from .replicas import outdated_pods
+from .services import SERVICE, service
 from .subject import Subject
 from .traits import traits_of
 from .world import World
@@ -85,12 +87,13 @@ class Judge:
 
     def _judge(self, entry: Entry) -> Verdict:
         subject = Subject(entry, self._world, self._now)
-        registered = rule_for(entry.key.kind) or Registered(by_convention, False)
+        fallback = service if entry.key.kind == SERVICE else by_convention
+        registered = rule_for(entry.key.kind) or Registered(fallback, False)
         own = self._own_verdict(subject, registered)
         if own.state == "ready" and not own.phase and traits_of(entry.key.kind).keeps_old_pods:
             own = outdated_pods(subject) or own
         below = []
-        if own.phase != "succeeded" and not (entry.terminating and entry.kind != "Pod"):
+        if own.phase != "succeeded":
             for child in {child.uid: child for child in subject.children() + subject.links}.values():
                 if child.uid in self._open:
                     self._cuts += 1
@@ -114,10 +117,8 @@ class Judge:
             self._cuts += 1
             subject.ignore(subject.children())
             return subject.waiting("TooDeep", f"owners are nested more than {_MAX_DEPTH} deep")
-        if subject.terminating and subject.kind != "Pod":
-            finalizers = subject.get("metadata.finalizers")
-            held = f", held by {', '.join(map(str, finalizers))}" if isinstance(finalizers, list) else ""
-            return subject.waiting("Terminating", f"is being deleted{held}")
+        if subject.terminating and subject.key.kind != POD:
+            return being_deleted(subject)
         name = f"the rule {registered.judge.__module__}.{registered.judge.__name__}"
         try:
             verdict: object = registered.judge(subject)

@@ -32,6 +32,10 @@ class _WellKnown(Mapping[str, tuple[Kind, ...]]):
 #: The kinds that each of upstream's Deployments manages, for clusters and snapshots that we did not set up.
 WELL_KNOWN: Mapping[str, tuple[Kind, ...]] = _WellKnown()
 REFUSAL = re.compile(r"forbidden: User \S+ cannot")
+#: What operators say only in their logs, of a spec that they will never get past.
+_WRONG_SPEC = re.compile(
+    r"Please specify a port named|port is not found|no matches for kind|PriorityClass\S* \S+ not found"
+)
 
 VerdictOf = Callable[[Entry], Verdict | None]
 
@@ -105,4 +109,6 @@ def _with_log_lines(subject: Subject, verdict: Verdict) -> Verdict:
         message = f"the {refusal.operator} operator lacks a right that it needs: {refusal.text}"
         return _put_first(Verdict("error", "Forbidden", message, me), replace(verdict, phase=""))
     logged = "".join(f"\n{line.operator} logged: {line.text}" for line in lines[-3:])
+    if verdict.state == "waiting" and any(_WRONG_SPEC.search(line.text) for line in lines[-3:]):
+        verdict = replace(verdict, state="blocked")
     return replace(verdict, message=verdict.message + logged)

@@ -1,21 +1,22 @@
-"""What the owners of pods have in common: counting them, refusals to create them, and suspension."""
+"""What the owners of pods have in common: counting them, and refusals to create them."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
-from ..model import QUEUE_LABEL, WORKLOAD, Verdict
+from ..model import Verdict
 from .clocks import ended_at
 from .entry import Entry
 from .groups import group_of, template_of
+from .overdue import SHORT_STEP
 from .subject import Subject
+from .suspensions import suspension as suspension
 from .traits import traits_of
 
 #: How long a refusal must stand. A webhook or a missing service account can refuse a healthy pod once.
 GRACE = 5.0
 _QUOTA = re.compile(r"exceeded quota|insufficient quota")
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     r"Internal error|failed calling webhook|connection refused|[Tt]ime(d )?out|deadline exceeded"
     r"|unable to handle the request|status unknown for quota|already exists|too many requests"
 )
@@ -29,8 +30,11 @@ def is_up(pod: Entry) -> bool:
     return is_current(pod) and pod.condition("Ready").true
 
 
-def count_pods(obj: Subject, pods: list[Entry], wanted: int, noun: str = "pods") -> Verdict:
-    """Ready if there are as many current pods as wanted. Pods that were replaced become history."""
+def count_pods(obj: Subject, pods: list[Entry], wanted: int, noun: str = "pods", *reasons: str) -> Verdict:
+    """Ready if there are as many current pods as wanted. Pods that were replaced become history.
+
+    `reasons` are those of further events that say why a pod is missing.
+    """
     current = [pod for pod in pods if is_current(pod)]
     newest = max((pod.created for pod in current), default=0.0)
     obj.ignore(
@@ -44,7 +48,7 @@ def count_pods(obj: Subject, pods: list[Entry], wanted: int, noun: str = "pods")
     message = f"{sum(map(is_up, current))} of {wanted} {noun} are ready"
     if len(current) == wanted:
         return obj.ready(message=message)
-    return refusal(obj, newest) or obj.waiting("PodsMissing", message)
+    return refusal(obj, newest, *reasons) or obj.waiting("PodsMissing", message)
 
 
 def refusal(obj: Subject, newest_child: float = 0.0, *reasons: str) -> Verdict | None:
@@ -73,31 +77,9 @@ def refused(obj: Subject, reason: str, message: str, since: float) -> Verdict:
     message = " ".join(message.removeprefix(f"{reason}\n").split())
     if _QUOTA.search(message):
         return obj.blocked(reason, message)
-    if _PASSING.search(message):
-        return obj.waiting(reason, message)
+    if _TRANSIENT.search(message):
+        return obj.overdue(since, SHORT_STEP, obj.waiting(reason, message))
     return obj.after(since or obj.first_seen, GRACE, obj.error(reason, message))
-
-
-def suspension(obj: Subject, suspended: object) -> Verdict | None:
-    """The verdict on an object whose spec says `suspend`, by its queue's doing or by its user's."""
-    workloads = obj.children("Workload")
-    queued = bool(workloads or obj.label(QUEUE_LABEL))
-    if queued:
-        obj.needs_operators_of.append(WORKLOAD)
-    if suspended is not True:
-        return None
-    leaving = [child for child in obj.children() if traits_of(child.key.kind).runs_pods]
-    obj.ignore(leaving)
-    if queued:
-        return obj.waiting("Suspended", "waits to be admitted by its queue")
-    if not all(map(_stays_idle, leaving)):
-        return obj.waiting("Suspending", "is being suspended")
-    return replace(obj.ready("Suspended", "is suspended"), phase="suspended")
-
-
-def _stays_idle(child: Entry) -> bool:
-    """Whether a suspended owner may keep this child: it has ended, or is suspended in its turn."""
-    return child.kind == "Job" or child.word in ("Succeeded", "Failed") or child.condition("Suspended").true
 
 
 def outdated_pods(obj: Subject) -> Verdict | None:

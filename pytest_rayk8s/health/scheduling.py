@@ -24,11 +24,19 @@ def could_ever_fit(pod: Entry, node: Entry) -> bool:
 
 def fits(resources: list[object], room: Object) -> bool:
     """Whether containers with these `resources` fit into a node's allocatable."""
+    return all(amount <= (fields.quantity(room.get(name)) or 0) for name, amount in _total(resources).items())
+
+
+def requests_of(pod: Entry) -> dict[str, float]:
+    return _total([each.get("resources") for each in pod.items("spec.containers")])
+
+
+def _total(resources: list[object]) -> dict[str, float]:
     wanted: dict[str, float] = defaultdict(float)
     for each in resources:
         for name, amount in (fields.mapping(each, "limits") | fields.mapping(each, "requests")).items():
-            wanted[name] += fields.quantity(amount) or 0
-    return all(amount <= (fields.quantity(room.get(name)) or 0) for name, amount in wanted.items())
+            wanted[str(name)] += fields.quantity(amount) or 0
+    return wanted
 
 
 def _tolerates(pod: Entry, taint: Object) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..model import Key, Kind, Verdict
 from .entry import Entry, Event, refine
-from .world import Memory, World
+from .world import UNREADABLE, Memory, World
 
 
 class Subject(Entry):
@@ -29,6 +29,7 @@ class Subject(Entry):
         self.relaxed: set[str] = set()
         self.excused: dict[str, str] = {}
         self.exits_excused = ""
+        self.overruled: dict[str, Verdict] = {}
         self.links: list[Entry] = []
         self.needs_operators_of: list[Kind] = [entry.key.kind]
 
@@ -63,9 +64,19 @@ class Subject(Entry):
         self.reads.add(other.uid)
         return self._world.children(other.uid)
 
+    def ancestors(self) -> list[Entry]:
+        """The objects that own this one, at any height."""
+        uids = [uid for uid in self._world.lineage(self.uid) if uid != self.uid]
+        self.reads.update(uids)
+        return [self._world.entries[uid] for uid in uids if uid in self._world.entries]
+
     def events(self, *reasons: str) -> list[Event]:
         """The events about this very object, oldest first."""
         return [event for event in self._world.events(self.uid) if not reasons or event.reason in reasons]
+
+    def events_of(self, other: Entry) -> list[Event]:
+        self.reads.add(other.uid)
+        return self._world.events(other.uid)
 
     def find(self, group: str, kind: str, name: str, namespace: str | None = None) -> Entry | None:
         """Another object by name, in the same namespace unless one is given ("" for cluster scope)."""
@@ -83,6 +94,15 @@ class Subject(Entry):
         self.reads.add(kind)
         return list(self._world.by_kind[kind].values())
 
+    def can_see(self, kind: Kind) -> bool:
+        """Whether an object of this kind would be known if it were there."""
+        self.reads.add(UNREADABLE)
+        return self._world.is_readable(kind, self.namespace)
+
+    def last_change_of(self, kind: Kind) -> float:
+        """When any object of this kind was last seen to change. That alone does not rerun the rule."""
+        return self._world.last_change.get(kind, 0.0)
+
     def memory(self, of: Entry | None = None) -> Memory:
         return self._world.memory((of or self).uid)
 
@@ -98,6 +118,10 @@ class Subject(Entry):
     def relax(self, children: Iterable[Entry]) -> None:
         """These children need not be ready, but their faults count."""
         self.relaxed.update(child.uid for child in children)
+
+    def overrule(self, child: Entry, verdict: Verdict) -> None:
+        """Use this verdict for a child whose own rule finds it merely waiting."""
+        self.overruled[child.uid] = verdict
 
     def excuse(self, children: Iterable[Entry], why: str) -> None:
         """These children's failures use up a retry budget that still has room."""
@@ -118,3 +142,19 @@ class Subject(Entry):
     def after(self, since: float, seconds: float, verdict: Verdict) -> Verdict:
         """`verdict` once its cause has stood for `seconds`, and waiting until then."""
         return verdict if self.has_stood(since, seconds) else replace(verdict, state="waiting")
+
+    def overdue(self, since: float, seconds: float, waiting: Verdict) -> Verdict:
+        """For a step that takes seconds: `waiting` at first, and blocked once `seconds` have passed."""
+        since = since or self.first_seen
+        if not self.has_stood(since, seconds):
+            return waiting
+        message = f"{waiting.message.removesuffix('.')} (for {_duration(self.now - since)})"
+        return replace(waiting, state="blocked", message=message, overdue=True)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    if seconds < 2 * 3600:
+        return f"{seconds / 60:.0f} minutes"
+    return f"{seconds / 3600:.0f} hours"

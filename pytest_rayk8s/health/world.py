@@ -10,13 +10,16 @@ from typing import NamedTuple
 from ..fields import Object
 from ..model import EVENT, POD, Key, Kind
 from .clocks import date_pod
+from .digest import LogEnding, ending_of
 from .entry import Entry, Event
 from .exits import Exit, exits_shown
 from .groups import group_of, template_of
 from .traits import traits_of
 
 EVENT_KINDS = (EVENT, Kind("events.k8s.io", "Event"))
+#: What a verdict may depend on, besides uids, keys and kinds.
 OPERATORS = "operators"
+UNREADABLE = "unreadable"
 
 
 class Operator(NamedTuple):
@@ -41,8 +44,11 @@ class Memory:
 
     #: By pod uid and container: a pod's own exits, or those of an owner's present and past pods.
     exits: dict[tuple[str, str], Exit] = field(default_factory=dict)
-    #: The latest exit at any depth below, which explains an owner that removed its failed children.
+    #: The same at any depth below, which explains an owner that removed its failed children.
+    exits_below: dict[tuple[str, str], Exit] = field(default_factory=dict)
     last_exit_below: Exit | None = None
+    #: For a pod, by container: how the log of its last failed run ends.
+    log_endings: dict[str, LogEnding] = field(default_factory=dict)
     #: When we saw its spec change, and when the test last wrote to it.
     changed_at: float = 0.0
     written_at: float = 0.0
@@ -67,6 +73,8 @@ class World:
         #: Deleted objects, of which only the identity and owners are kept.
         self.departed: dict[str, Entry] = {}
         self.operators: dict[str, Operator] = {}
+        self.last_change: dict[Kind, float] = {}
+        self._unreadable: set[tuple[Kind, str]] = set()
         self.touched: set[Hashable] = set()
         self.new_exits: list[Exit] = []
         self._deleted: set[Key] = set()
@@ -127,6 +135,7 @@ class World:
         old = self.entries.get(entry.uid)
         if old:
             entry.first_seen = old.first_seen
+            self.last_change[entry.key.kind] = now
             if old.owners != entry.owners or old.key != entry.key:
                 self._unlink(old)
         self.departed.pop(entry.uid, None)
@@ -173,6 +182,7 @@ class World:
             self._unlink(self.entries.pop(entry.uid))
             uids.append(entry.uid)
         del self.by_namespace[namespace]
+        self._unreadable = {(kind, where) for kind, where in self._unreadable if where != namespace}
         self._deleted = {key for key in self._deleted if key.namespace != namespace}
         for uid in uids:
             for index in (self.departed, self._children, self._events, self._memory):
@@ -183,6 +193,23 @@ class World:
         exit.forgiven = exit.count
         self.touched.add(exit.pod.uid)
         self.touched.update(self.lineage(exit.pod.uid))
+
+    def note_unreadable(self, kind: Kind, namespace: str) -> None:
+        self._unreadable.add((kind, namespace))
+        self.touched.add(UNREADABLE)
+
+    def is_readable(self, kind: Kind, namespace: str) -> bool:
+        return self._unreadable.isdisjoint([(kind, namespace), (kind, "")])
+
+    def note_log(self, uid: str, container: str, log: str) -> None:
+        """Take in the log of a container's last failed run. A scripted one comes before its exit."""
+        if not self.known(uid):
+            return
+        ending = self.remember(uid).log_endings[container] = ending_of(log)
+        exit = self.memory(uid).exits.get((uid, container))
+        if exit:
+            exit.log_ending = ending
+            self.touched.update(self.lineage(uid))
 
     def note_exits(self, pod: Entry) -> None:
         """Remember the exits in a version of a pod that is not itself kept."""
@@ -196,10 +223,13 @@ class World:
                 continue
             exit.forgiven = known.forgiven if known else 0
             exit.liveness = any(_is_liveness_kill(event, exit) for event in self.events(pod.uid))
+            # Until its own log comes, it is likely to have failed as it did before.
+            exit.log_ending = self.memory(pod.uid).log_endings.get(exit.container)
             for uid in (pod.uid, *pod.owners):
                 self.remember(uid).exits[slot] = exit
             for uid in self.lineage(pod.uid):
-                self.remember(uid).last_exit_below = exit
+                memory = self.remember(uid)
+                memory.last_exit_below = memory.exits_below[slot] = exit
             self.new_exits.append(exit)
 
     def _put_event(self, entry: Entry) -> None:

@@ -57,6 +57,7 @@ class Wait:
         self._blocked: dict[Key, _Blockage] = {}
         self._doomed = set(spec.uids)
         self._predicate_held = False
+        self._has_seen_work = False
         world = tracker.world
         present = world.entries if spec.namespace is None else world.by_namespace[spec.namespace]
         self.observe(now, spec.targets or [entry.key for entry in present.values()])
@@ -96,7 +97,7 @@ class Wait:
         """The next time at which the wait could end without anything changing."""
         if self.failure:
             return math.inf
-        times = [self.deadline, self.met_at, self._unscripted_at()]
+        times = [self.deadline, self.met_at, self._unscripted_at(), self._given_up_at()]
         times += (blockage.due for blockage in self._blocked.values())
         return min((time for time in times if time > after), default=math.inf)
 
@@ -153,6 +154,7 @@ class Wait:
         if not before or _gist(before) != _gist(verdict):
             self.changes.append(StateChange(now - self.started, key, verdict))
         self._verdicts[key] = verdict
+        self._has_seen_work = True
         if is_met:
             self._unmet.discard(key)
         else:
@@ -205,7 +207,8 @@ class Wait:
             return 0.0
         if self.spec.blocked_after is None:
             return math.inf
-        if self.spec.fixed_nodes and any(cause.hopeless for cause in blocked.causes):
+        is_hopeless = self.spec.fixed_nodes and any(cause.hopeless for cause in blocked.causes)
+        if is_hopeless or any(cause.overdue for cause in blocked.causes):
             return min(self.spec.blocked_after, HOPELESS_AFTER)
         return self.spec.blocked_after
 
@@ -221,9 +224,23 @@ class Wait:
         if hidden:
             return Verdict("waiting", "Forbidden", cannot_read(kind.name for kind in hidden))
         if not self._verdicts and self.spec.goal != "deleted":
-            where = f"the namespace {namespace}" if namespace else "it"
-            return Verdict("waiting", "NothingToWaitFor", f"there is nothing to wait for: {where} is empty")
+            return self._no_work()
         return self._wrong_unit_count()
+
+    def _no_work(self) -> Verdict:
+        where = f"the namespace {self.spec.namespace}" if self.spec.namespace else "it"
+        message = f"there is nothing to wait for: {where} is empty"
+        if self.spec.configuration:
+            message += f" of work, and holds only configuration: {', '.join(self.spec.configuration)}"
+        return Verdict("waiting", "NothingToWaitFor", message)
+
+    def _given_up_at(self) -> float:
+        """Configuration starts nothing, so a namespace with only that in it is given little time."""
+        if self._has_seen_work or not self.spec.configuration or self.spec.goal == "deleted":
+            return math.inf
+        if self._tracker.sight.disconnection(self.spec.namespace):
+            return math.inf
+        return self.started + self._patience(Verdict("blocked", overdue=True))
 
     def _wrong_unit_count(self) -> Verdict | None:
         wanted = self.spec.exact_units
@@ -288,6 +305,8 @@ class Wait:
         if any(blockage.due <= now for blockage in self._blocked.values()):
             by_due = sorted(self._blocked, key=lambda key: (self._blocked[key].due, key))
             return Outcome("blocked", worst_of([self._blocked[key].verdict for key in by_due]), elapsed)
+        if self._given_up_at() <= now:
+            return Outcome("blocked", replace(self._no_work(), state="blocked"), elapsed)
         if self._unscripted_at() <= now:
             return Outcome("unscripted", self._pending(), elapsed)
         if self.deadline <= now < self.met_at:
@@ -335,5 +354,5 @@ def _as_one(causes: Iterable[Verdict]) -> Verdict | None:
     return worst_of(alone) if alone else None
 
 
-def _gist(verdict: Verdict) -> tuple[str, str, str]:
-    return verdict.state, verdict.reason, verdict.phase
+def _gist(verdict: Verdict) -> tuple[str, ...]:
+    return verdict.state, verdict.reason, verdict.phase, verdict.crash.exception if verdict.crash else ""

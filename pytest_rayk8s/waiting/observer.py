@@ -13,13 +13,15 @@ from typing import NamedTuple
 from ..errors import Rayk8sError, Rejected, Unreachable
 from ..fields import Object
 from ..health.convention import is_passive
+from ..health.entry import Entry
 from ..health.registry import rule_for, ruled_kinds
+from ..health.rules.wrappers import wrapped_templates
 from ..kube import deadline
 from ..kube.client import Client
 from ..kube.discovery import Api
 from ..kube.transport import DEFAULT_TIMEOUT
 from ..kube.watch import Watch
-from ..model import CRD, DEPLOYMENT, EVENT, NODE, POD, Key, Kind
+from ..model import CRD, DEPLOYMENT, EVENT, NODE, POD, Key, Kind, kind_of
 from .lines import Disconnected, Reconnected, Unreadable
 from .listing import Listing
 from .side_watches import DefinitionWatch, SecretWatches, stop_watches
@@ -139,8 +141,8 @@ class Observer:
         """Return once the store holds all that the server held of these objects and of what they own."""
 
         def kinds() -> set[Kind]:
-            below = {entry.key.kind for key in keys for entry in self.store.target(key).tree}
-            return below | {key.kind for key in keys}
+            below = [entry for key in keys for entry in self.store.target(key).tree]
+            return _kinds_in(below) | {key.kind for key in keys}
 
         self._sync_until_complete(kinds, namespace)
 
@@ -149,7 +151,7 @@ class Observer:
         given = set(also)
 
         def kinds() -> set[Kind]:
-            return given | {entry.key.kind for entry in self.store.contents(namespace).entries}
+            return given | _kinds_in(self.store.contents(namespace).entries)
 
         self._sync_until_complete(kinds, namespace)
 
@@ -290,6 +292,12 @@ class Observer:
     def _no_answer(self) -> Rayk8sError:
         server = self.client.transport.connection.server
         return Unreachable(f"the API server at {server} did not answer in time")
+
+
+def _kinds_in(entries: Sequence[Entry]) -> set[Kind]:
+    """With the kinds of work that wrappers among them name, which may not be watched yet."""
+    wrapped = {kind_of(template) for entry in entries for template in wrapped_templates(entry.object)}
+    return {entry.key.kind for entry in entries} | {kind for kind in wrapped if not is_passive(kind)}
 
 
 def _name_of(watch: Watch) -> str:

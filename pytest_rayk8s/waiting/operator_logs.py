@@ -139,8 +139,7 @@ class _Tail:
         if raw.startswith(b'{"level":"info"') and b"forbidden" not in raw:
             return
         text = plain(raw.decode(errors="replace"))
-        # Operators log a lost race for an object as an error, and win the next one.
-        if is_error_line(text) and "the object has been modified" not in text:
+        if is_error_line(text):
             self._count += 1
             self._errors.append(_ErrorLine(self._count, text, self._store.now()))
 

@@ -37,6 +37,8 @@ class WaitSpec:
     by_predicate: bool = False
     #: For the goal "deleted": the objects that the caller means, where a namesake may have followed them.
     uids: tuple[str, ...] = ()
+    #: For a wait on the namespace: the "Kind/name" of what the test has put there, if that is no work.
+    configuration: tuple[str, ...] = ()
     #: Only the errors of this "Kind/name" count. Evidence uses it to replay one fault among several.
     only_culprit: str = ""
 
@@ -63,6 +65,7 @@ class WaitSpec:
         known["namespace"] = fields.text(stored, "namespace") or None
         known["targets"] = tuple(key_from_json(each) for each in fields.items(stored, "targets"))
         known["uids"] = strings_in(stored.get("uids"))
+        known["configuration"] = strings_in(stored.get("configuration"))
         return cls(**known)
 
 

@@ -48,7 +48,11 @@ class Tracker:
                 self.world.remember(line.uid).operator_lines.append(OperatorLine(line.operator, line.text))
             case lines.ContainerLog():
                 self.logs[line.uid, line.container] = line.text
-            case lines.Unreadable() | lines.Disconnected() | lines.Reconnected():
+                self.world.note_log(line.uid, line.container, line.text)
+            case lines.Unreadable():
+                self.sight.feed(line, now)
+                self.world.note_unreadable(line.kind, line.namespace)
+            case lines.Disconnected() | lines.Reconnected():
                 self.sight.feed(line, now)
             case lines.ToleranceBegan():
                 self._begin_tolerance(line)

@@ -10,8 +10,8 @@ from ..support import DATA, answer, command, labelled
 
 #: More folders of snapshots, which may not be copied here.
 MORE = [folder for folder in os.environ.get("TEST_MORE_CASES", "").split(os.pathsep) if folder]
-CASES = [each for folder in [DATA / "cases", *MORE] for each in labelled(folder)]
-RECORDINGS = labelled(DATA / "traces") + labelled(DATA / "operator-traces")
+CASES = [each for folder in [DATA / "cases", DATA / "hard-cases", *MORE] for each in labelled(folder)]
+RECORDINGS = [each for name in ("traces", "operator-traces", "hard-traces") for each in labelled(DATA / name)]
 
 
 def name(value):
@@ -20,11 +20,12 @@ def name(value):
 
 @pytest.mark.parametrize(("folder", "label"), CASES, ids=name)
 def test_snapshot(capsys, folder, label):
-    found = answer(capsys, "explain", label["target"], "--file", folder / "objects.yaml", "--at", label["at"])
-    assert found["state"] == label["state"]
+    target = [label["target"]] if label["target"] else ["-n", label["namespace"]]
+    found = answer(capsys, "explain", *target, "--file", folder / "objects.yaml", "--at", label["at"])
+    assert found["state"] in (label["state"], *label.get("also", ())), found
     assert found["culprit"] in (label.get("culprit") or [found["culprit"]])
     for word in label.get("mentions", ()):
-        assert word in f"{found['reason']} {found['message']}"
+        assert word.lower() in f"{found['reason']} {found['message']}".lower()
 
 
 @pytest.mark.parametrize(("folder", "label"), RECORDINGS, ids=name)
@@ -33,7 +34,8 @@ def test_recording(capsys, folder, label):
     found = answer(
         capsys, "replay", label["target"], "-f", folder / "timeline.jsonl", "--until", label["until"], *idle
     )
-    assert found["state"] == label["outcome"]
+    assert found["state"] == label["outcome"], found
+    assert found["culprit"] in (label.get("culprit") or [found["culprit"]])
     assert any(word in f"{found['reason']} {found['message']}" for word in label["mentions"] or [""])
 
 

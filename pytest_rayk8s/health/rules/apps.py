@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from ...model import Verdict
+from ..entry import Entry
 from ..registry import rule
 from ..replicas import count_pods, is_current, refused
 from ..subject import Subject
 
 _REVISION = "deployment.kubernetes.io/revision"
+_UPDATED = "status.updatedReplicas"
 
 
 def _not_observed(obj: Subject) -> Verdict | None:
@@ -38,6 +40,8 @@ def deployment(obj: Subject) -> Verdict:
     if failure.true:
         return refused(obj, failure.reason or "FailedCreate", failure.message, failure.since)
     counts = f"{obj.number('status.availableReplicas')} of {wanted} pods are available"
+    if obj.get("spec.paused") is True and _lacks_its_template(obj, newest, wanted):
+        return obj.blocked("DeploymentPaused", "is paused, so its pods do not run its present template")
     if progress.false and progress.reason == "ProgressDeadlineExceeded" and not _pod_is_held(obj):
         return obj.error(progress.reason, f"{progress.reason}: {progress.message}")
     if newest is None or newest.number("spec.replicas", default=1) != wanted:
@@ -49,10 +53,21 @@ def deployment(obj: Subject) -> Verdict:
     return obj.ready(message=counts)
 
 
+def _lacks_its_template(obj: Subject, newest: Entry | None, wanted: int) -> bool:
+    path = "spec.template.spec.containers"
+    if newest and newest.items(path) and newest.items(path) == obj.items(path) and not obj.get(_UPDATED):
+        # A status that leaves the count out.
+        return False
+    return obj.number(_UPDATED) < wanted
+
+
 def _pod_is_held(obj: Subject) -> bool:
-    """A pod that cannot be scheduled misses the deadline too, but is blocked rather than broken."""
+    """A pod that cannot be scheduled, or is still being pulled or initialised, misses the deadline too.
+
+    It is not broken for that, and its own verdict says more.
+    """
     pods = (pod for each in obj.children("ReplicaSet") for pod in obj.children_of(each))
-    return any(is_current(pod) and pod.condition("PodScheduled").false for pod in pods)
+    return any(is_current(pod) and pod.text("status.phase") == "Pending" for pod in pods)
 
 
 @rule("apps", "ReplicaSet", runs_pods=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...model import CRD, Verdict
+from ..placement import pressure_on
 from ..registry import rule
 from ..subject import Subject
 
@@ -33,6 +34,9 @@ def node(obj: Subject) -> Verdict:
     # A node owns the mirrors of its static pods, which are not its health.
     obj.ignore(obj.children())
     ready = obj.condition("Ready")
+    pressure = pressure_on(obj)
+    if ready.true and pressure:
+        return obj.blocked(pressure, f"node {obj.name} has {pressure}: {obj.condition(pressure).message}")
     if ready.true:
         return obj.ready(ready.reason or "Ready")
     if not ready.status:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from ... import fields
@@ -10,6 +11,9 @@ from ...model import Phase, Verdict
 from ..registry import rule
 from ..replicas import count_pods, is_current, refusal, suspension
 from ..subject import Subject
+
+# JobSet's webhook does this by design, for exclusive placement. Only its message tells.
+_FOLLOWER_REFUSED = re.compile(r"denied the request: .*(follower|leader) pod")
 
 
 @rule("batch", "Job", finite=True, runs_pods=True, retried_by_wrapper=True)
@@ -37,6 +41,12 @@ def job(obj: Subject) -> Verdict:
     if failures > limit and not counted_otherwise:
         message = f"BackoffLimitExceeded: {failures} failed with a backoffLimit of {limit}"
         return replace(obj.failed("BackoffLimitExceeded", message), phase="failing")
+    lost = obj.get("status.failedIndexes")
+    if lost not in (None, "") and not obj.get("spec.successPolicy"):
+        message = f"FailedIndexes: index {lost} has used up its own retries"
+        return replace(obj.failed("FailedIndexes", message), phase="failing")
+    if obj.text("spec.managedBy") not in ("", "kubernetes.io/job-controller") and not pods:
+        return obj.waiting("ManagedElsewhere", f"is left to {obj.text('spec.managedBy')}, which runs it")
     obj.excuse_pods(f"the Job retries (backoffLimit {limit})")
 
     done = max(obj.number("status.succeeded"), sum(pod.word == "Succeeded" for pod in pods))
@@ -47,10 +57,14 @@ def job(obj: Subject) -> Verdict:
         wanted = max(0, min(parallelism, completions - done))
     else:
         wanted = running if done else parallelism
+    if not parallelism and not running and done < max(completions, 1):
+        return obj.blocked("NoPods", "runs no pods, since its parallelism is 0")
     if not wanted or obj.condition("SuccessCriteriaMet").true:
         obj.ignore(failed)
         return obj.waiting("Finishing" if done else "NoPods", "is not complete yet")
     counted = count_pods(obj, pods, wanted)
+    if counted.reason == "FailedCreate" and _FOLLOWER_REFUSED.search(counted.message):
+        return obj.waiting("WaitingForLeader", "gets its other pods once the first has a node")
     return replace(counted, reason="Running") if counted.state == "ready" else counted
 
 

@@ -14,16 +14,21 @@ from ..subject import Subject
 GROUP = "kueue.x-k8s.io"
 _NEEDS_A_CHANGE = re.compile(
     r"maximum capacity|unavailable in ClusterQueue|untolerated taint|doesn't (exist|match)|is inactive"
-    r"|is stopped|not found|no flavor"
+    r"|is stopped|not found|no flavor|LimitRange|validation failed|does not support|supports only"
 )
+#: Long enough for the evicted pods' grace period.
+_REQUEUE_STEP = 300.0
 _MISCONFIGURED = ("Inadmissible", "Misconfigured", "NoMatchingFlavor", "ExceedsMaxQuota", "Suspended")
 
 
 @rule(GROUP, "Workload", finite=True, operators=["kueue-controller-manager"])
 def workload(obj: Subject) -> Verdict:
     if (finished := obj.condition("Finished")).true:
-        if finished.reason in ("Succeeded", "JobFinished"):
+        if finished.reason in ("Succeeded", "JobFinished", "WorkloadSliceReplaced"):
             return obj.succeeded()
+        if finished.reason == "FailedToStart":
+            # Any other end repeats what its job says. This one only the Workload tells of.
+            return obj.error(finished.reason, finished.message)
         return obj.failed(finished.reason or "Finished", finished.message)
     evicted = obj.condition("Evicted")
     if obj.get("spec.active") is False:
@@ -34,6 +39,10 @@ def workload(obj: Subject) -> Verdict:
             message = f"{fields.text(check, 'name')}: {fields.text(check, 'message')}"
             return obj.error("AdmissionCheckRejected", message)
     reserved = obj.condition("QuotaReserved")
+    if evicted.true and (reserved.true or obj.condition("Requeued").false):
+        stalled = _not_requeued(obj, evicted)
+        if stalled.state == "blocked":
+            return stalled
     if reserved.false or (not reserved.true and obj.condition("Admitted").false):
         return _pending(obj, reserved if reserved.false else obj.condition("Admitted"))
     if evicted.true:
@@ -43,6 +52,15 @@ def workload(obj: Subject) -> Verdict:
     if reserved.true:
         return replace(obj.waiting("AdmissionChecks", "waits for its admission checks"), phase="queued")
     return obj.waiting("Pending", "has not been considered by its queue yet")
+
+
+def _not_requeued(obj: Subject, evicted: Condition) -> Verdict:
+    """Kueue lets go of an evicted Workload once its pods have gone, and queues it again at `requeueAt`."""
+    waiting = obj.waiting(evicted.reason or "Evicted", f"{evicted.message}; it has not been queued again")
+    requeue_at = obj.moment("status.requeueState.requeueAt")
+    if not requeue_at and not obj.condition("QuotaReserved").true:
+        return waiting
+    return obj.overdue(max(evicted.since, requeue_at), _REQUEUE_STEP, waiting)
 
 
 def _pending(obj: Subject, condition: Condition) -> Verdict:
@@ -60,9 +78,12 @@ def _pending(obj: Subject, condition: Condition) -> Verdict:
 
 @rule(GROUP, "LocalQueue", supporting=True)
 def local_queue(obj: Subject) -> Verdict:
+    verdict, name = cluster_queue(obj), obj.text("spec.clusterQueue")
     if obj.condition("Active").false:
-        obj.link(obj.find(GROUP, "ClusterQueue", obj.text("spec.clusterQueue"), ""))
-    return cluster_queue(obj)
+        obj.link(obj.find(GROUP, "ClusterQueue", name, ""))
+    if verdict.reason == "ClusterQueueDoesNotExist":
+        return replace(verdict, message=f"{verdict.message}: ClusterQueue/{name} does not exist")
+    return verdict
 
 
 @rule(GROUP, "ClusterQueue", supporting=True)

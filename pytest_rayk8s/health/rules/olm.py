@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import pairwise
 
 from ... import fields
-from ...model import Verdict
+from ...model import Kind, Verdict
+from ..entry import Entry
 from ..registry import rule
 from ..replicas import refused
 from ..subject import Subject
@@ -22,6 +24,7 @@ _RETRIED = (
 )
 # Resolution fails for a while as a catalog starts, and requirements are missing until their plan has run.
 _SETTLING = 60.0
+_NEXT_CHECK = 15.0
 _FLAPPING = 600.0
 
 
@@ -31,7 +34,9 @@ def cluster_service_version(obj: Subject) -> Verdict:
     if reason == "Copied" or obj.label("olm.copiedFrom"):
         original = obj.find(GROUP, CSV, obj.name, obj.label("olm.copiedFrom"))
         obj.link(original)
-        return obj.ready("Copied") if phase == "Succeeded" else obj.waiting(phase or "Copied", message)
+        copy = obj.ready("Copied") if phase == "Succeeded" else obj.waiting(phase or "Copied", message)
+        # OLM puts it in every namespace, so it is no namespace's work.
+        return replace(copy, phase="dormant")
     since = obj.moment("status.lastTransitionTime")
     if phase == "Failed":
         verdict = obj.error(reason or phase, f"{reason}: {message}")
@@ -39,7 +44,10 @@ def cluster_service_version(obj: Subject) -> Verdict:
     if phase == "Pending" and reason == "RequirementsNotMet":
         unmet = [each for each in obj.items("status.requirementStatus") if each.get("status") != "Present"]
         names = ", ".join(f"{fields.text(each, 'kind')}/{fields.text(each, 'name')}" for each in unmet)
-        return obj.after(since, _SETTLING, obj.blocked(reason, f"{message}: {names}".removesuffix(": ")))
+        plans = [plan for plan in obj.every(Kind(GROUP, "InstallPlan")) if plan.namespace == obj.namespace]
+        is_being_installed = any(plan.text("status.phase") == "Installing" for plan in plans)
+        lacking = obj.waiting(reason, f"{message}: {names}".removesuffix(": "))
+        return obj.overdue(since, _SETTLING if is_being_installed else _NEXT_CHECK, lacking)
     if flapping := _flapping(obj):
         return flapping
     if phase != "Succeeded":
@@ -81,6 +89,11 @@ def subscription(obj: Subject) -> Verdict:
     current, installed = obj.text("status.currentCSV"), obj.text("status.installedCSV")
     csv = obj.find(GROUP, CSV, current)
     plan = obj.find(GROUP, "InstallPlan", obj.text("status.installPlanRef.name"))
+    running = obj.find(GROUP, CSV, installed)
+    if running and current != installed and _is_only_an_offer(obj, plan):
+        obj.ignore(obj.children("InstallPlan"))
+        obj.link(running)
+        return obj.ready("Installed", f"{installed} is installed, and {current} is on offer")
     obj.ignore(each for each in obj.children("InstallPlan") if each is not plan)
     obj.link(csv)
     obj.link(plan)
@@ -104,6 +117,14 @@ def subscription(obj: Subject) -> Verdict:
     return obj.waiting(obj.word or "Resolving", f"{current or 'its operator'} is not installed yet")
 
 
+def _is_only_an_offer(subscription: Subject, plan: Entry | None) -> bool:
+    """An upgrade that nobody has approved is how a version stays pinned."""
+    if plan:
+        return plan.text("status.phase") == "RequiresApproval" and plan.get("spec.approved") is not True
+    pending = subscription.condition("InstallPlanPending")
+    return pending.true and pending.reason == "RequiresApproval"
+
+
 @rule(GROUP, "CatalogSource")
 def catalog_source(obj: Subject) -> Verdict:
     state = obj.text("status.connectionState.lastObservedState")
@@ -122,7 +143,8 @@ def data_science_cluster(obj: Subject) -> Verdict:
     unready = []
     for raw in obj.items("status.conditions"):
         name, reason, message = (fields.text(raw, key) for key in ("type", "reason", "message"))
-        if reason in ("AdminAckRequired", "KueueStateManagedNotSupported"):
+        is_unsupported = reason == "PreConditionFailed" and "not supported" in message
+        if is_unsupported or reason in ("AdminAckRequired", "KueueStateManagedNotSupported"):
             return obj.error(reason, message)
         component = name.endswith("Ready") and name not in ("Ready", "ComponentsReady")
         disabled = reason == "Removed" or raw.get("severity") == "Info" or "is disabled" in message
@@ -132,7 +154,11 @@ def data_science_cluster(obj: Subject) -> Verdict:
     # Up to v2.21 the phase is Ready even when components have failed.
     for condition in obj.conditions():
         if condition.reason == "ReconcileCompletedWithComponentErrors":
-            return obj.error(condition.reason, summary or condition.message)
+            said = [message for _, message in unready] or [condition.message]
+            # The operator gives up on a slow Deployment after two minutes, and tries again.
+            is_only_slow = all("deadline exceeded" in each or "timed out" in each for each in said)
+            make = obj.waiting if is_only_slow else obj.error
+            return make(condition.reason, summary or condition.message)
     if unready:
         return obj.waiting(unready[0][0], summary)
     if obj.get("status.observedGeneration") is not None and obj.behind:

@@ -7,14 +7,22 @@ from dataclasses import replace
 from ... import fields
 from ...fields import Object
 from ...model import SEVERITY, Verdict
+from ..clocks import on_our_clock
 from ..entry import Entry
 from ..registry import rule
-from ..replicas import count_pods, is_current, outdated_pods, refused, suspension
+from ..replicas import count_pods, is_current, is_up, outdated_pods, refused, suspension
 from ..subject import Subject
 
 OPERATORS = ("kuberay-operator",)
 _NODE_TYPE = "ray.io/node-type"
 _GROUP = "ray.io/group"
+#: Events after which KubeRay makes no head, besides the usual failures to create something.
+_HEAD_OBSTACLES = ("AutoscalerServiceAccountNotFound", "MTLSFailedToReconcile", "NetworkPolicyNameCollision")
+_GCS_WAIT = "wait-gcs-ready"
+#: That init container has a fifth of a core, and a starved machine can take a minute over two tries.
+_GCS_STEP = 90.0
+#: Ray itself starts within a minute or so on the busiest machine.
+_START_STEP = 300.0
 
 
 def ray_group(pod: Entry) -> str:
@@ -81,7 +89,8 @@ def ray_cluster(obj: Subject) -> Verdict:
     groups: dict[str, list[Entry]] = {}
     for pod in obj.children("Pod"):
         groups.setdefault(ray_group(pod), []).append(pod)
-    verdicts = [count_pods(obj, groups.get("", []), 1, "heads")]
+    verdicts = [count_pods(obj, groups.get("", []), 1, "heads", *_HEAD_OBSTACLES)]
+    _put_clocks_on_pods(obj, [pod for pod in groups.get("", []) if is_current(pod)])
     specs = obj.items("spec.workerGroupSpecs")
     for spec in specs:
         name, wanted = fields.text(spec, "groupName"), wanted_workers(spec)
@@ -105,6 +114,58 @@ def ray_cluster(obj: Subject) -> Verdict:
     if not obj.mapping("status"):
         return obj.no_status()
     return replace(worst, message="; ".join(each.message for each in verdicts[1:]))
+
+
+def _put_clocks_on_pods(obj: Subject, heads: list[Entry]) -> None:
+    """On the steps that KubeRay itself has put into them."""
+    if len(heads) != 1:
+        return
+    head = heads[0]
+    if not is_up(head):
+        _put_clock_on_head(obj, head)
+        return
+    head_up_at = on_our_clock(head, head.condition("Ready").since, watched=False)
+    for pod in filter(is_current, obj.children("Pod")):
+        began = _running_since(pod, "status.initContainerStatuses", _GCS_WAIT)
+        if began:
+            message = f"container {_GCS_WAIT} cannot reach the head, though Pod/{head.name} is ready"
+            stuck = obj.overdue(max(began, head_up_at), _GCS_STEP, obj.waiting("HeadUnreachable", message))
+            if stuck.state == "blocked":
+                obj.overrule(pod, replace(stuck, container=_GCS_WAIT))
+
+
+def _put_clock_on_head(obj: Subject, head: Entry) -> None:
+    main = next(iter(obj.items("spec.headGroupSpec.template.spec.containers")), {})
+    name = fields.text(main, "name")
+    is_users_own = any(main.get(field) for field in ("readinessProbe", "startupProbe", "command", "args"))
+    began = _running_since(head, "status.containerStatuses", name)
+    probes = [event for event in obj.events_of(head) if event.reason == "Unhealthy"]
+    if is_users_own or not began or not probes:
+        return
+    message = f"container {name} does not pass KubeRay's probes: {probes[-1].message.strip()}"
+    stuck = obj.overdue(
+        max(began, head.condition("Ready").since), _START_STEP, obj.waiting("Unhealthy", message)
+    )
+    if stuck.state == "blocked":
+        obj.overrule(head, replace(stuck, container=name))
+
+
+def _running_since(pod: Entry, statuses: str, container: str) -> float:
+    """When a container that runs and is not ready was started; 0 for any other."""
+    for status in pod.items(statuses):
+        is_running = fields.dig(status, "state.running") is not None
+        if status.get("name") == container and is_running and status.get("ready") is not True:
+            return on_our_clock(pod, fields.moment(status, "state.running.startedAt"), watched=False)
+    return 0.0
+
+
+def up_since(obj: Subject, cluster: Entry) -> float:
+    """Since when all the pods that a cluster's spec calls for have been ready; 0 if they are not."""
+    pods = [pod for pod in obj.children_of(cluster) if pod.kind == "Pod" and is_current(pod)]
+    workers = sum(map(wanted_workers, cluster.items("spec.workerGroupSpecs")))
+    if len(pods) <= workers or not all(map(is_up, pods)):
+        return 0.0
+    return max(on_our_clock(pod, pod.condition("Ready").since, watched=False) for pod in pods)
 
 
 def _named_for_deletion(group: Object, pods: list[Entry]) -> list[str]:

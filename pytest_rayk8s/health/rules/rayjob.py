@@ -7,13 +7,19 @@ from dataclasses import replace
 from ... import fields
 from ...model import RAY_CLUSTER, Verdict
 from ..digest import plain, summarize
+from ..entry import Entry
+from ..overdue import SHORT_STEP
 from ..registry import rule
 from ..replicas import refusal, refused, suspension
 from ..subject import Subject
-from .ray import OPERATORS, cluster_roles, invalid_spec
+from .ray import OPERATORS, cluster_roles, invalid_spec, ray_group, up_since
+from .ray_resources import amounts_in, lacking
 
 # KubeRay 1.0 has no failed state, and tries these again.
 _OLD_SETBACKS = ("FailedToGetOrCreateRayCluster", "FailedJobDeploy")
+#: From a ready cluster to its submitter.
+_SUBMIT_STEP = 120.0
+_SUBMISSION_MODES = ("", "K8sJobMode", "HTTPMode", "InteractiveMode", "SidecarMode")
 
 
 @rule(
@@ -76,11 +82,14 @@ def _under_way(obj: Subject, stage: str, outcome: str) -> Verdict:
     if chosen := obj.text("spec.clusterSelector", "ray.io/cluster"):
         shared = obj.find(*RAY_CLUSTER, chosen)
         if not shared:
-            return obj.blocked("RayClusterNotFound", f"its clusterSelector names RayCluster/{chosen}")
+            message = f"its clusterSelector names RayCluster/{chosen}, which does not exist"
+            return obj.blocked("RayClusterNotFound", message)
         obj.link(shared)
         clusters = [shared]
     if stage == "Running" and outcome == "RUNNING" and clusters:
-        return obj.ready("Running")
+        return _lost(obj, clusters[0]) or obj.ready("Running")
+    if outcome == "PENDING" and clusters:
+        return _pending(obj, clusters[0])
     newest = max((each.created for each in obj.children("Job") + owned), default=0.0)
     if stage in ("", "Initializing") and (failure := refusal(obj, newest)):
         return failure
@@ -88,4 +97,48 @@ def _under_way(obj: Subject, stage: str, outcome: str) -> Verdict:
         return refused(obj, stage, why, obj.moment("status.startTime"))
     if not stage:
         return obj.no_status()
-    return obj.waiting(stage, f"the Ray job is {outcome or 'not submitted yet'}")
+    waiting = obj.waiting(stage, f"the Ray job is {outcome or 'not submitted yet'}")
+    if stage == "Waiting":
+        waiting = obj.waiting(stage, "waits for someone to submit the job and set spec.jobId")
+    cluster_up_at = up_since(obj, clusters[0]) if clusters else 0.0
+    if not cluster_up_at or outcome or obj.children("Job"):
+        return waiting
+    return _not_submitted(obj, waiting, max(cluster_up_at, obj.created, obj.memory().changed_at))
+
+
+def _not_submitted(obj: Subject, waiting: Verdict, since: float) -> Verdict:
+    """Its cluster has been ready since then."""
+    mode = obj.text("spec.submissionMode")
+    if mode not in _SUBMISSION_MODES:
+        unknown = f"{waiting.message}: KubeRay knows no submissionMode {mode}"
+        return obj.overdue(since, SHORT_STEP, replace(waiting, message=unknown))
+    if waiting.reason == "Waiting":
+        return obj.overdue(since, SHORT_STEP, waiting)
+    if waiting.reason == "Initializing":
+        stalled = f"{waiting.message}, though its cluster's pods are ready"
+        return obj.overdue(since, _SUBMIT_STEP, replace(waiting, message=stalled))
+    return waiting
+
+
+def _pending(obj: Subject, cluster: Entry) -> Verdict:
+    """Ray's own message blames resources and the runtime environment alike, so the specs decide."""
+    wanted = amounts_in(obj.text("spec.entrypointResources"))
+    for name, field in (("CPU", "entrypointNumCpus"), ("GPU", "entrypointNumGpus")):
+        wanted[name] = fields.quantity(obj.get("spec", field)) or 0.0
+    lack = lacking(cluster.mapping("spec"), wanted)
+    if lack:
+        message = f"the Ray job is PENDING for its entrypoint's resources: {lack}"
+        return replace(obj.blocked("InsufficientResources", message), hopeless=True)
+    said = summarize(obj.text("status.message"))
+    return obj.waiting(obj.word, f"the Ray job is PENDING: {said}".removesuffix(": "))
+
+
+def _lost(obj: Subject, cluster: Entry) -> Verdict | None:
+    """KubeRay goes on saying RUNNING of a job that a new head has never heard of."""
+    submitters = obj.children("Job")
+    ended = [each.condition("Complete") for each in submitters if each.condition("Complete").true]
+    heads = [pod for pod in obj.children_of(cluster) if pod.kind == "Pod" and not ray_group(pod)]
+    if not ended or not heads or min(head.created for head in heads) <= submitters[0].created:
+        return None
+    message = f"says RUNNING, but its submitter has ended and Pod/{heads[0].name} is younger than the job"
+    return obj.after(ended[0].since or obj.first_seen, SHORT_STEP, obj.error("JobLost", message))

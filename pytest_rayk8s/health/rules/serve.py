@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import functools
+import re
 from dataclasses import replace
 
 import yaml
 
 from ... import fields
 from ...fields import Object
-from ...model import Verdict
+from ...model import SEVERITY, Verdict
 from ...suppressing import logged
 from ..digest import plain, summarize
 from ..entry import Entry
+from ..overdue import SHORT_STEP
 from ..registry import rule
-from ..replicas import is_current, is_up, refusal, suspension
+from ..replicas import GRACE, is_current, is_up, refusal, suspension
 from ..subject import Subject
-from .ray import OPERATORS, cluster_roles, invalid_spec, ray_group, wanted_workers
+from .ray import OPERATORS, cluster_roles, invalid_spec, ray_group, up_since, wanted_workers
+from .ray_resources import amounts_in, lacking
 
 # An edit that changes nothing in the status leaves observedGeneration behind for good.
 _CATCH_UP = 15.0
@@ -25,7 +28,17 @@ _NEXT_READ = 3.0
 # KubeRay 1.2 and earlier use the second word.
 _SENT = ("UpdatedServeApplications", "SubmittedServeDeployment")
 _REFUSED = "FailedToUpdateServeApplications"
+_WORKERS = "spec.workerGroupSpecs"
+#: For Serve to start and take a config, and for running applications to get their endpoints.
+_SERVE_STEP = 300.0
 _UPDATING = "UpdatingApplications"
+# Serve says these things only in words.
+_BAD_REQUEST = re.compile(r"\b400\b|Bad Request|error converting YAML|yaml: |unmarshal")
+_UNPLACED = re.compile(
+    r"to be scheduled.*required for each replica: (?P<wanted>\{[^{}]*\})"
+    r"(?:.*available: (?P<free>\{[^{}]*\}))?",
+    re.S,
+)
 
 
 @rule(
@@ -39,6 +52,9 @@ _UPDATING = "UpdatingApplications"
 )
 def ray_service(obj: Subject) -> Verdict:
     ready = obj.condition("Ready")
+    turned_down = _refused_config(obj)
+    if turned_down:
+        return turned_down
     edited = obj.memory().changed_at or obj.first_seen
     if obj.behind and obj.mapping("status") and not obj.has_stood(edited, _CATCH_UP):
         return obj.waiting("NotObserved", "its status is about an earlier spec")
@@ -59,10 +75,10 @@ def ray_service(obj: Subject) -> Verdict:
     if update and applications:
         return update
     wanted = _application_names(obj.text("spec.serveConfigV2")) or frozenset(applications)
-    judged = [_trouble(obj, name, app) for name, app in applications.items() if name in wanted]
+    judged = [_trouble(obj, name, app, clusters) for name, app in applications.items() if name in wanted]
     troubles = [verdict for verdict in judged if verdict]
     if troubles:
-        return next((each for each in troubles if each.state == "error"), troubles[0])
+        return max(troubles, key=lambda each: SEVERITY[each.state])
     if not clusters:
         return refusal(obj) or obj.waiting("Initializing", "has no RayCluster yet")
     if upgrading and fields.text(active, "rayClusterName"):
@@ -71,13 +87,31 @@ def ray_service(obj: Subject) -> Verdict:
     if not serving or upgrading or not applications:
         complaints = obj.events(_REFUSED)
         message = summarize(complaints[-1].message) if complaints else ready.message
-        return obj.waiting((not ready.true and ready.reason) or "Initializing", message)
+        starting = obj.waiting((not ready.true and ready.reason) or "Initializing", message)
+        return _not_serving(obj, starting, clusters[0], has_applications=bool(applications))
     if wanted != set(applications):
         shown, configured = ", ".join(sorted(applications)), ", ".join(sorted(wanted))
         return obj.waiting(_UPDATING, f"its status shows {shown}, but its serveConfigV2 has {configured}")
     # KubeRay calls a worker ready only while a Serve replica runs on it.
-    obj.relax(each for each in clusters if _only_idle_workers_unready(obj, each))
+    obj.relax(each for each in clusters if _has_all_its_nodes(obj, each))
     return obj.ready(ready.reason or "Running")
+
+
+def _not_serving(obj: Subject, starting: Verdict, cluster: Entry, *, has_applications: bool) -> Verdict:
+    """No application is being deployed, so on a cluster that is up, nothing slow is left to do."""
+    up_at = up_since(obj, cluster)
+    if not up_at:
+        return starting
+    since = max(up_at, obj.memory().changed_at)
+    is_configured = obj.get("spec.serveConfig") or _application_names(obj.text("spec.serveConfigV2"))
+    if not has_applications and not is_configured:
+        empty = replace(starting, message="serves nothing: its serveConfigV2 lists no applications")
+        return obj.overdue(since, SHORT_STEP, empty)
+    if has_applications and obj.get("spec.excludeHeadPodFromServeSvc") and not cluster.items(_WORKERS):
+        return obj.blocked(
+            starting.reason, "has no endpoint: it has excludeHeadPodFromServeSvc and no workers"
+        )
+    return obj.overdue(since, _SERVE_STEP, starting)
 
 
 @functools.lru_cache(maxsize=64)
@@ -107,16 +141,16 @@ def _update_under_way(obj: Subject) -> Verdict | None:
     return obj.waiting(_UPDATING, "its status is about an earlier serveConfigV2")
 
 
-def _only_idle_workers_unready(obj: Subject, cluster: Entry) -> bool:
+def _has_all_its_nodes(obj: Subject, cluster: Entry) -> bool:
     pods = [pod for pod in obj.children_of(cluster) if pod.kind == "Pod" and is_current(pod)]
     heads = [pod for pod in pods if not ray_group(pod)]
-    workers = sum(map(wanted_workers, cluster.items("spec.workerGroupSpecs")))
+    workers = sum(map(wanted_workers, cluster.items(_WORKERS)))
     containers = [status for pod in pods for status in pod.items("status.containerStatuses") or [{}]]
     running = all(fields.dig(status, "state.running") is not None for status in containers)
     return len(heads) == 1 and is_up(heads[0]) and running and len(pods) > workers
 
 
-def _trouble(obj: Subject, name: str, application: Object) -> Verdict | None:
+def _trouble(obj: Subject, name: str, application: Object, clusters: list[Entry]) -> Verdict | None:
     status = fields.text(application, "status") or "NOT_STARTED"
     if status == "RUNNING":
         return None
@@ -127,4 +161,40 @@ def _trouble(obj: Subject, name: str, application: Object) -> Verdict | None:
     message = f"application {name} is {status}: {summarize(cause)}".removesuffix(": ")
     if status == "DEPLOY_FAILED" or (status == "UNHEALTHY" and "Traceback" in cause):
         return replace(obj.error(status, message), detail=plain(cause))
+    lack = _lack_of_room(obj, cause, clusters)
+    if lack:
+        return obj.blocked(status, f"{message}; {lack}")
     return obj.waiting(status, message)
+
+
+def _lack_of_room(obj: Subject, said: str, clusters: list[Entry]) -> str:
+    """Why a replica that Serve cannot place never will be; empty if it yet may."""
+    match = _UNPLACED.search(said)
+    if not match or not clusters:
+        return ""
+    cluster = max(clusters, key=lambda each: each.created)
+    wanted, free = amounts_in(match["wanted"]), amounts_in(match["free"] or "")
+    lack = lacking(cluster.mapping("spec"), wanted)
+    if lack:
+        return lack
+    # A replica that has been placed, and installs its environment, holds its share of what is free.
+    may_be_installing = "runtime_env" in obj.text("spec.serveConfigV2")
+    may_grow = cluster.get("spec.enableInTreeAutoscaling") is True or not _has_all_its_nodes(obj, cluster)
+    if may_be_installing or may_grow or not match["free"]:
+        return ""
+    is_short = any(amount > free.get(name, 0.0) for name, amount in wanted.items())
+    return "its cluster has no room for it, and no autoscaler" if is_short else ""
+
+
+def _refused_config(obj: Subject) -> Verdict | None:
+    """Serve answers 400 to a config that is wrong. KubeRay then writes no status, and sends it again."""
+    accepted = [event.last for event in obj.events(*_SENT)]
+    moved_on = max([obj.memory().changed_at, *accepted])
+    refusals = [event for event in obj.events(_REFUSED) if event.last > moved_on]
+    if not refusals or not _BAD_REQUEST.search(refusals[-1].message):
+        return None
+    last = refusals[-1]
+    if last.last < obj.moment("status.lastUpdateTime") and not obj.behind and obj.condition("Ready").true:
+        return None
+    error = replace(obj.error(_REFUSED, summarize(last.message)), detail=plain(last.message))
+    return obj.after(max(last.first, moved_on), GRACE, error)

@@ -7,7 +7,10 @@ from dataclasses import replace
 from ... import fields
 from ...fields import Object
 from ...model import NODE, POD, WORKLOAD, Kind, Verdict, kind_of
+from ..convention import is_passive
 from ..entry import Condition, Entry
+from ..operators import REFUSAL
+from ..overdue import SHORT_STEP
 from ..registry import rule, rule_for
 from ..replicas import refused, suspension
 from ..scheduling import fits
@@ -16,6 +19,8 @@ from ..traits import roles_of, traits_of
 
 _SETTING = "workload.codeflare.dev.appwrapper/"
 _OPERATORS = ("appwrapper-controller-manager", "codeflare-operator-manager", "mcad-controller")
+#: The conditions, in either API, that say when the components were made.
+_DEPLOYED = ("ResourcesDeployed", "Dispatched")
 
 
 def _wrapped_roles(wrapper: Object) -> set[str]:
@@ -49,16 +54,35 @@ def _is_job(kind: Kind) -> bool:
     return kind == POD or (traits_of(kind).finite and kind != WORKLOAD)
 
 
-def _running(obj: Subject, templates: list[Object]) -> Verdict:
+def _is_work(kind: Kind) -> bool:
+    """Mere configuration is not watched, so nothing can be said of it."""
+    return kind != WORKLOAD and (rule_for(kind) is not None or not is_passive(kind))
+
+
+def _missing_component(obj: Subject, templates: list[Object]) -> Verdict | None:
     present = {(child.kind, child.name) for child in obj.children()}
     kinds = {kind for kind, _ in present}
     for template in templates:
         kind, name = kind_of(template), fields.text(template, "metadata.name")
-        if rule_for(kind) and ((kind.name, name) not in present if name else kind.name not in kinds):
-            return obj.waiting("ComponentMissing", f"its {kind.name}/{name} does not exist")
+        exists = (kind.name, name) in present if name else kind.name in kinds
+        if exists or not _is_work(kind):
+            continue
+        if not obj.can_see(kind):
+            return obj.waiting("Forbidden", f"its {kind.name}/{name} may not be read with these credentials")
+        missing = obj.waiting("ComponentMissing", f"its {kind.name}/{name} does not exist")
+        stamps = [obj.created, obj.memory().changed_at, obj.last_change_of(kind)]
+        stamps += [each.since for each in obj.conditions() if each.type in _DEPLOYED]
+        return obj.overdue(max(stamps), SHORT_STEP, missing)
+    return None
+
+
+def _running(obj: Subject, templates: list[Object]) -> Verdict:
+    missing = _missing_component(obj, templates)
+    if missing:
+        return missing
     if not templates:
         return obj.waiting("NoComponents", "wraps nothing")
-    parts = [child for child in obj.children() if child.key.kind != WORKLOAD and rule_for(child.key.kind)]
+    parts = [child for child in obj.children() if _is_work(child.key.kind)]
     jobs = [part for part in parts if _is_job(part.key.kind)]
     endless = len(jobs) < len(parts)
     if jobs and not endless and all(map(_has_succeeded, jobs)):
@@ -84,7 +108,7 @@ def _v1beta2(obj: Subject, templates: list[Object]) -> Verdict:
     phase, unhealthy = obj.text("status.phase"), obj.condition("Unhealthy")
     why = f"{unhealthy.reason}: {unhealthy.message}".removesuffix(": ") if unhealthy.true else phase
     if phase == "Succeeded":
-        return obj.succeeded()
+        return _said_to_have_succeeded(obj)
     if phase == "Failed":
         return obj.failed((unhealthy.true and unhealthy.reason) or phase, why)
     if suspended := suspension(obj, obj.get("spec.suspend")):
@@ -101,7 +125,28 @@ def _v1beta2(obj: Subject, templates: list[Object]) -> Verdict:
         obj.excuse(filter(_is_retried, parts), retry)
     if phase == "Running":
         return _running(obj, templates)
+    if unhealthy.true and unhealthy.reason == "CreateFailed":
+        return refused(obj, unhealthy.reason, unhealthy.message, unhealthy.since)
+    # Between its retries the condition is gone, and only an event of the type Normal is left.
+    refusals = [event for event in obj.events("Unhealthy") if REFUSAL.search(event.message)]
+    if refusals and refusals[-1].last > obj.memory().changed_at:
+        return refused(obj, "CreateFailed", refusals[-1].message, refusals[0].first)
     return obj.waiting(phase, "is creating its components") if phase else obj.no_status()
+
+
+def _said_to_have_succeeded(obj: Subject) -> Verdict:
+    """The controller counts pods, so one finished pod of several to come is enough for it."""
+    jobs = [child for child in obj.children() if _is_job(child.key.kind)]
+    if any(map(_has_failed, jobs)):
+        return obj.failed("Failed", "says Succeeded, but what it ran has failed")
+    unfinished = [job for job in jobs if not _has_succeeded(job)]
+    if any(job.number("spec.completions") > max(1, job.number("status.succeeded")) for job in unfinished):
+        return obj.waiting("Finishing", "says Succeeded before its components do")
+    return obj.succeeded()
+
+
+def _has_failed(job: Entry) -> bool:
+    return job.word == "Failed" or job.condition("FailureTarget").true
 
 
 def _is_retried(part: Entry) -> bool:
@@ -131,9 +176,16 @@ def _mcad(obj: Subject, templates: list[Object]) -> Verdict:
     obj.ignore(obj.children())
     if last.type == "Backoff" and last.reason != "PreemptionTriggered":
         make = obj.waiting if _behind_others(obj) else obj.blocked
-        return replace(make(last.reason.rstrip(".") or last.type, last.message), phase="queued")
+        asked = ", ".join(f"{amount:.12g} {name}" for name, amount in _declared_requests(obj).items())
+        message = f"{last.message.removesuffix('.')}; it asks for {asked}" if asked else last.message
+        return replace(make(last.reason.rstrip(".") or last.type, message), phase="queued")
     stage = obj.text("status.queuejobstate") or state
-    return obj.waiting(stage, last.message or f"is at {stage} in MCAD's queue") if stage else obj.no_status()
+    return obj.waiting(stage, last.message or f"is at {stage} in MCAD's queue") if stage else _unqueued(obj)
+
+
+def _unqueued(obj: Subject) -> Verdict:
+    # While one wrapper backs off, MCAD gives the others no status, however long that takes.
+    return replace(obj.no_status(), reason="NotQueuedYet")
 
 
 _RUNNING = ("Running", "RunningHoldCompletion")
@@ -143,7 +195,7 @@ _MILESTONES = ("Backoff", "Dispatched", "Failed", "PreemptCandidate", "Preempted
 def _completed(obj: Subject) -> Verdict:
     """MCAD says Completed when a child has a condition of the named type, even if that is Failed."""
     jobs = [child for child in obj.children() if _is_job(child.key.kind)]
-    if any(job.word == "Failed" or job.condition("FailureTarget").true for job in jobs):
+    if any(map(_has_failed, jobs)):
         return obj.failed("Failed", "says Completed, but what it ran has failed")
     if not jobs and obj.number("status.failed") and not obj.number("status.Succeeded"):
         return obj.failed("Failed", "says Completed, but all of its pods failed")
@@ -156,15 +208,19 @@ def _behind_others(obj: Subject) -> bool:
     """Whether the wrapper would fit once the running ones are gone."""
     if not any(each.word in _RUNNING for each in obj.every(obj.key.kind)):
         return False
-    generic = obj.items("spec.resources.GenericItems")
-    pods = [each for item in generic for each in fields.items(item, "custompodresources")]
     room: dict[str, float] = {}
     for node in obj.every(NODE):
         for name, amount in node.mapping("status.allocatable").items():
             room[name] = room.get(name, 0) + (fields.quantity(amount) or 0)
-    wanted: list[object] = [
-        {"requests": {name: (fields.quantity(amount) or 0) * fields.number(each, "replicas", default=1)}}
-        for each in pods
-        for name, amount in fields.mapping(each, "requests").items()
-    ]
-    return bool(room) and fits(wanted, room)
+    return bool(room) and fits([{"requests": _declared_requests(obj)}], room)
+
+
+def _declared_requests(obj: Subject) -> dict[str, float]:
+    """MCAD goes by these sums, and not by the templates."""
+    total: dict[str, float] = {}
+    for item in obj.items("spec.resources.GenericItems"):
+        for pods in fields.items(item, "custompodresources"):
+            replicas = fields.number(pods, "replicas", default=1)
+            for name, amount in fields.mapping(pods, "requests").items():
+                total[name] = total.get(name, 0) + (fields.quantity(amount) or 0) * replicas
+    return total

@@ -29,7 +29,7 @@ def saying(*types):
         ({"backoffLimitPerIndex": 0}, {"failed": 7}, ("waiting", "PodsMissing", "")),
         ({"completions": 2}, {"succeeded": 1}, ("waiting", "PodsMissing", "")),
         ({"completions": 2}, {"succeeded": 2}, ("waiting", "Finishing", "")),
-        ({"parallelism": 0}, {}, ("waiting", "NoPods", "")),
+        ({"parallelism": 0}, {}, ("blocked", "NoPods", "")),
         ({"suspend": True}, {}, ("ready", "Suspended", "suspended")),
     ],
 )
@@ -91,7 +91,8 @@ def test_train_job_whose_job_set_is_refused():
     reason = "TrainJobResourcesCreationFailed"
     assert brief(verdict_of(job, event(job, reason, "denied"), at=4.9)) == ("waiting", reason)
     assert brief(verdict_of(job, event(job, reason, "denied"), at=5)) == ("error", reason)
-    assert brief(verdict_of(job, event(job, reason, "failed calling webhook"), at=60)) == ("waiting", reason)
+    assert brief(verdict_of(job, event(job, reason, "failed calling webhook"), at=44)) == ("waiting", reason)
+    assert brief(verdict_of(job, event(job, reason, "failed calling webhook"), at=46)) == ("blocked", reason)
 
 
 @pytest.mark.parametrize(

@@ -68,13 +68,20 @@ def test_verdict(obj, expected):
     ("obj", "state"),
     [
         (olm(CSV, phase="Failed", reason="InstallCheckFailed"), "error"),
-        (olm(CSV, phase="Pending", reason="RequirementsNotMet"), "blocked"),
         (subscription(condition("ResolutionFailed", message="not satisfiable")), "error"),
     ],
 )
 def test_setback_that_olm_retries_has_a_minute(obj, state):
     assert verdict_of(obj, at=59.9).state == "waiting"
     assert verdict_of(obj, at=60).state == state
+
+
+@pytest.mark.parametrize(("plan", "seconds"), [("Complete", 15), ("Installing", 60)])
+def test_requirement_is_waited_for_longer_while_a_plan_installs(plan, seconds):
+    csv = olm(CSV, phase="Pending", reason="RequirementsNotMet")
+    plan = make("operators.coreos.com/v1alpha1", "InstallPlan", "plan", status={"phase": plan})
+    assert verdict_of(csv, plan, at=seconds - 0.1).state == "waiting"
+    assert verdict_of(csv, plan, at=seconds).state == "blocked"
 
 
 def test_two_falls_in_ten_minutes():

@@ -87,7 +87,7 @@ def test_update_that_no_event_tells_of_is_trusted_in_the_end():
 def test_update_that_serve_refuses_is_never_ready():
     obj, clock, judged_at = after_an_edit()
     clock.at(101).put(event(obj, "FailedToUpdateServeApplications", "400 bad route", at=101))
-    assert (judged_at(900).state, judged_at(900).message) == ("waiting", "400 bad route")
+    assert (judged_at(900).state, judged_at(900).message) == ("error", "400 bad route")
     clock.put(event(obj, "UpdatedServeApplications", at=900, type="Normal"))
     assert judged_at(904).state == "ready"
 

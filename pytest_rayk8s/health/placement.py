@@ -1,0 +1,118 @@
+"""The verdict on a pod that has no node yet: is anybody going to give it one?"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from .. import fields
+from ..model import NODE, QUEUE_LABEL, WORKLOAD, Verdict
+from .entry import Entry
+from .overdue import SHORT_STEP
+from .scheduling import could_ever_fit, requests_of
+from .subject import Subject
+
+_PRESSURES = ("DiskPressure", "MemoryPressure", "PIDPressure")
+#: The cluster autoscaler's and Karpenter's words for a node on its way, and for none.
+_NODE_COMING = ("TriggeredScaleUp", "Nominated")
+_NO_NODE_COMING = ("NotTriggerScaleUp", "FailedScaleUp")
+#: A scheduler of gangs says nothing on a pod while its group waits for its turn.
+_GANG_MARK = re.compile(r"group-name|pod-?group|yunikorn|queue|applicationId", re.I)
+
+
+def pressure_on(node: Entry) -> str:
+    """What the node has run out of, in its own word; empty if nothing."""
+    return next((name for name in _PRESSURES if node.condition(name).true), "")
+
+
+def unscheduled(pod: Subject) -> Verdict | None:
+    scheduled = pod.condition("PodScheduled")
+    if pod.text("spec.nodeName") or scheduled.true:
+        return _bound_to_nothing(pod)
+    if not scheduled.status:
+        return _unconsidered(pod)
+    if scheduled.reason == "SchedulingGated":
+        return _gated(pod)
+    # The scheduler appends why preemption would not help either, which only repeats the cause.
+    message = re.split(r"\.? (?:no new claims to deallocate|preemption:)", scheduled.message)[0]
+    if scheduled.reason != "Unschedulable" or pod.text("status.nominatedNodeName"):
+        return pod.waiting(scheduled.reason or "Pending", message)
+    autoscaling = pod.events(*_NODE_COMING, *_NO_NODE_COMING)
+    if autoscaling and autoscaling[-1].reason in _NODE_COMING:
+        return pod.waiting(autoscaling[-1].reason, f"{message}; a node is on its way")
+    if autoscaling:
+        message += f"; {autoscaling[-1].message}"
+    return _unschedulable(pod, message)
+
+
+def _bound_to_nothing(pod: Subject) -> Verdict | None:
+    name = pod.text("spec.nodeName")
+    is_untouched = pod.text("status.phase") == "Pending" and not pod.conditions()
+    if not name or not is_untouched or pod.find(*NODE, name, "") or not pod.every(NODE):
+        return None
+    # It cannot be given long: Kubernetes deletes such a pod within a minute.
+    return replace(
+        pod.blocked("NodeNotFound", f"its nodeName {name} is no node of this cluster"), hopeless=True
+    )
+
+
+def _unschedulable(pod: Subject, message: str) -> Verdict:
+    for volume in pod.items("spec.volumes"):
+        claim = fields.text(volume, "persistentVolumeClaim.claimName")
+        if claim:
+            pod.link(pod.find("", "PersistentVolumeClaim", claim))
+    nodes = pod.every(NODE)
+    candidates = [node for node in nodes if could_ever_fit(pod, node)]
+    if all(map(pressure_on, candidates)):
+        # The scheduler speaks only of a taint. What the node lacks, only the node says.
+        for node in candidates:
+            pod.link(node)
+    scarce = [
+        f"{amount:g} {name}"
+        for name, amount in requests_of(pod).items()
+        if "/" in name and f"Insufficient {name}" in message
+    ]
+    if scarce:
+        message = f"{message.removesuffix('.')}; it asks for {', '.join(scarce)}"
+    selector = pod.mapping("spec.nodeSelector")
+    if selector and "affinity/selector" in message:
+        labels = ", ".join(f"{name}={value}" for name, value in selector.items())
+        message = f"{message.removesuffix('.')}; its nodeSelector is {labels}"
+    return replace(pod.blocked("Unschedulable", message), hopeless=bool(nodes) and not candidates)
+
+
+def _gated(pod: Subject) -> Verdict:
+    gates = [fields.text(gate, "name") for gate in pod.items("spec.schedulingGates")]
+    gated = pod.waiting("SchedulingGated", f"SchedulingGated by {', '.join(gates)}")
+    is_kueues = pod.label(QUEUE_LABEL) or any(gate.startswith(f"{WORKLOAD.group}/") for gate in gates)
+    if not is_kueues:
+        return replace(gated, state="blocked")
+    pod.needs_operators_of.append(WORKLOAD)
+    # An elastic job's further pods wait for a Workload of their owner's.
+    workloads = [each for each in _workloads_around(pod) if not each.condition("Finished").true]
+    admissions = [each.condition("Admitted") for each in workloads]
+    if not all(each.true for each in admissions) or not pod.can_see(WORKLOAD):
+        return gated
+    if not workloads and pod.label(QUEUE_LABEL):
+        # A group of pods gets its Workload once it is complete.
+        return gated
+    since = max([pod.created, *(each.since for each in admissions)])
+    return pod.overdue(since, SHORT_STEP, gated)
+
+
+def _workloads_around(pod: Subject) -> list[Entry]:
+    found = pod.children(WORKLOAD.name)
+    for owner in pod.ancestors():
+        found += [child for child in pod.children_of(owner) if child.key.kind == WORKLOAD]
+    return found
+
+
+def _unconsidered(pod: Subject) -> Verdict | None:
+    """A pod that names a scheduler which is not there gets no condition and no event."""
+    scheduler = pod.text("spec.schedulerName")
+    marks = [*pod.mapping("metadata.labels"), *pod.mapping("metadata.annotations")]
+    in_a_gang = any(_GANG_MARK.search(str(mark)) for mark in marks)
+    if scheduler in ("", "default-scheduler") or in_a_gang or pod.events():
+        return None
+    ignored = pod.waiting("Pending", f"no scheduler called {scheduler} has looked at it")
+    return pod.overdue(pod.created, SHORT_STEP, ignored)

@@ -1,0 +1,70 @@
+"""A suspended object: who will lift the suspension? Its user, a queue that has not admitted it, or nobody."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from ..model import QUEUE_LABEL, WORKLOAD, Verdict
+from .entry import Entry
+from .overdue import SHORT_STEP
+from .subject import Subject
+from .traits import traits_of
+
+_MEANT_FOR_A_QUEUE = re.compile(r"kueue[^/]*/(local-?)?queue([-_.]?name)?", re.I)
+
+
+def suspension(obj: Subject, suspended: object) -> Verdict | None:
+    """The verdict on an object whose spec says `suspend`; None if it does not."""
+    workloads = obj.children(WORKLOAD.name)
+    is_queued = bool(workloads or obj.label(QUEUE_LABEL))
+    if is_queued:
+        obj.needs_operators_of.append(WORKLOAD)
+    if suspended is not True:
+        return None
+    leaving = [child for child in obj.children() if traits_of(child.key.kind).runs_pods]
+    obj.ignore(leaving)
+    if is_queued:
+        return _in_its_queue(obj, workloads)
+    if not all(map(_stays_idle, leaving)):
+        return obj.waiting("Suspending", "is being suspended")
+    strays = [name for name in obj.mapping("metadata.labels") if _MEANT_FOR_A_QUEUE.fullmatch(str(name))]
+    if strays and QUEUE_LABEL not in strays:
+        return obj.blocked(
+            "Suspended", f"is suspended in no queue: its label {strays[0]} is not {QUEUE_LABEL}"
+        )
+    return replace(obj.ready("Suspended", "is suspended"), phase="suspended")
+
+
+def _in_its_queue(obj: Subject, workloads: list[Entry]) -> Verdict:
+    queued = obj.waiting("Suspended", "waits to be admitted by its queue")
+    changed_at = obj.memory().changed_at
+    if not workloads:
+        if not obj.can_see(WORKLOAD):
+            return queued
+        unqueued = obj.waiting(
+            "Suspended", "is suspended, and Kueue has made no Workload that would resume it"
+        )
+        since = max(obj.created, changed_at, obj.last_change_of(WORKLOAD))
+        return obj.overdue(since, SHORT_STEP, unqueued)
+    unfinished = [each for each in workloads if not each.condition("Finished").true]
+    if not unfinished or not all(map(_is_admitted_here, unfinished)) or _runs_elsewhere(obj):
+        return queued
+    admitted_at = max(each.condition("Admitted").since for each in unfinished)
+    admitted = obj.waiting("Suspended", "is still suspended, though its queue has admitted it")
+    return obj.overdue(max(admitted_at, changed_at), SHORT_STEP, admitted)
+
+
+def _is_admitted_here(workload: Entry) -> bool:
+    if workload.text("status.clusterName") or workload.get("spec.active") is False:
+        return False
+    return workload.condition("Admitted").true and not workload.condition("Evicted").true
+
+
+def _runs_elsewhere(obj: Subject) -> bool:
+    return "multikueue" in obj.text("spec.managedBy") + obj.text("spec.runPolicy.managedBy")
+
+
+def _stays_idle(child: Entry) -> bool:
+    """Whether a suspended owner may keep this child: it has ended, or is suspended in its turn."""
+    return child.kind == "Job" or child.word in ("Succeeded", "Failed") or child.condition("Suspended").true
