@@ -8,7 +8,7 @@ KIND = --rayk8s-provider kind
 STACKS ?= kueue appwrapper mcad
 
 .PHONY: setup manual demo test lint test-promises test-lifetime test-stacks test-sdk sdk-setup test-packaging
-.PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak coverage mutants
+.PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak coverage mutants mistakes mistakes-kind
 
 setup: $(VENV)/.installed
 
@@ -81,6 +81,12 @@ test-kind-platform: setup
 
 test-kind-stacks: setup
 	for stack in $(STACKS); do $(PYTEST) $(KIND) -n 3 --rayk8s-stack $$stack tests/stacks/test_stacks.py || exit; done
+
+mistakes: setup
+	$(PYTEST) $(EMBEDDED) tests/mistakes
+
+mistakes-kind: setup
+	$(PYTEST) $(KIND) tests/mistakes/test_containers.py
 
 test-kind-slow: setup
 	$(PYTEST) $(KIND) -n 2 -m slow tests/kind

@@ -21,6 +21,8 @@ from ..waiting.spec import IDLE_WITH_CONTAINERS, WaitSpec
 from .output import change_line, show
 
 _STANDARD_INPUT = "standard input"
+#: However short the time-out, reaching the cluster and listing the namespace may take this long.
+_LEAST_TO_CONNECT = 10.0
 
 
 def explain(options: argparse.Namespace) -> int:
@@ -81,7 +83,8 @@ def _judge_live(options: argparse.Namespace, spec: WaitSpec, *, timed: bool) -> 
 
     with contextlib.ExitStack() as stack:
         if timed:
-            stack.enter_context(ending_within(spec.timeout, "the cluster was not reached"))
+            in_all = max(options.timeout, _LEAST_TO_CONNECT)
+            stack.enter_context(ending_within(in_all, "the cluster was not reached"))
         _, scope = stack.enter_context(attached(options.kubeconfig, options.namespace, options.context))
         if options.target:
             spec = replace(spec, targets=(key_of(scope, options.target),))

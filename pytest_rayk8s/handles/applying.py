@@ -20,6 +20,7 @@ from ..stacks.install import in_order, wait_until_served
 from ..suppressing import logged
 from . import addressing, conflicts, waits
 from .scope import Scope
+from .wrapped import check_wrapped
 
 logger = logging.getLogger("pytest_rayk8s")
 
@@ -64,6 +65,7 @@ def _apply(scope: Scope, manifest: Object, force: bool, recreate: bool) -> Objec
     key = Key.of(obj)
     load_ray_images(scope, obj)
     try:
+        check_wrapped(scope, obj)
         live, replaced = _find(scope, obj), None
         if live and (recreate or _is_terminating(live)):
             _make_way(scope, obj, live)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -18,6 +17,7 @@ from ..model import POD, History, Key, Ref, Verdict
 from ..simulate.pod import FAILURES
 from ..waiting.spec import check_number
 from . import waits
+from .predicate import Predicate
 from .scope import Scope
 
 Self = TypeVar("Self", bound="Resource")
@@ -205,7 +205,7 @@ class Resource:
         if callable(goal):
             # Within the deadline, what the predicate itself asks of the cluster ends in time too.
             with waits.ending_within(options["timeout"], "the predicate gave no answer"):
-                waits.wait(self._scope, [self.key, self._top], predicate=_as_predicate(goal), **options)
+                waits.wait(self._scope, [self.key, self._top], predicate=Predicate(goal), **options)
         else:
             uids = [(self.wrapper or self).uid]
             waits.wait(self._scope, [self._top], goal=goal, needs_pods=self._needs_pods, uids=uids, **options)
@@ -339,22 +339,6 @@ class Pod(Resource):
 def as_log(log: str | Sequence[str]) -> str:
     lines = log.splitlines() if isinstance(log, str) else log
     return "".join(f"{line}\n" for line in lines)
-
-
-def _as_predicate(goal: Callable[[Object], object]) -> Callable[[Object], bool]:
-    def predicate(obj: Object) -> bool:
-        try:
-            answer = goal(copy.deepcopy(obj))
-        except LookupError:
-            # A field that is not there yet.
-            return False
-        if inspect.iscoroutine(answer):
-            answer.close()
-        if inspect.isawaitable(answer):
-            raise BadInput("this predicate must be awaited, which only the handles of arayk8s can do")
-        return bool(answer)
-
-    return predicate
 
 
 def _touches_status(patch: Object | list[Object]) -> bool:

@@ -16,15 +16,19 @@ from ..errors import (
     WorkloadBlocked,
     WorkloadError,
 )
+from ..health.convention import is_passive
+from ..health.registry import rule_for
+from ..health.traits import traits_of
 from ..kube import deadline
 from ..model import Key, Verdict
 from ..report.evidence import Finding
 from ..report.message import describe, headline
 from ..waiting.faults import Fault
-from ..waiting.live import LiveWait, Predicate
+from ..waiting.live import LiveWait
 from ..waiting.machine import Outcome, cannot_read, worst_of
 from ..waiting.spec import IDLE_WHEN_SIMULATED, IDLE_WITH_CONTAINERS, WaitSpec, check_number
 from ..waiting.tolerance import ONLY_ERRORS
+from .predicate import Predicate
 from .scope import Scope
 
 #: Even a call with no time left gets one look at the cluster.
@@ -58,6 +62,7 @@ def wait(
         spec = replace(spec, uids=(*uids, *(scope.deleting[key] for key in keys if key in scope.deleting)))
     if not keys:
         _check_own_objects_are_readable(scope)
+        spec = replace(spec, configuration=_only_configuration(scope))
     for key in keys:
         scope.use(key)
 
@@ -73,7 +78,11 @@ def wait(
     if outcome.ending == "unscripted":
         action = f"let {outcome.verdict.culprit} finish by itself"
         raise NeedsContainers.to(action, "Call .finish() on it, or: ")
-    failure = _failure(scope, _error_for(outcome), outcome.verdict, headline(outcome, spec))
+    notes = []
+    if predicate and predicate.swallowed:
+        swallowed = scope.redactor.text(repr(predicate.swallowed))
+        notes.append(f"the predicate last raised {swallowed}, which counts as not yet")
+    failure = _failure(scope, _error_for(outcome), outcome.verdict, headline(outcome, spec), *notes)
     scope.findings.append(Finding(failure, wait=live.id))
     raise failure
 
@@ -117,6 +126,18 @@ def _check_own_objects_are_readable(scope: Scope) -> None:
     if hidden:
         lack = cannot_read(kind.name for kind in hidden)
         raise SetupError(f"cannot wait for all of {scope.namespace}: {lack}")
+
+
+def _only_configuration(scope: Scope) -> tuple[str, ...]:
+    """The first few things that the sandbox has made, if none of them is work."""
+    made = scope.made.keys() if scope.made else []
+    if scope.store.contents(scope.namespace).work.keys() - set(made):
+        return ()
+    for key in made:
+        is_configuration = traits_of(key.kind).supporting or (is_passive(key.kind) and not rule_for(key.kind))
+        if not is_configuration:
+            return ()
+    return tuple(str(key) for key in made[:5])
 
 
 def _note_success(scope: Scope, spec: WaitSpec) -> None:

@@ -7,7 +7,6 @@ import dataclasses
 import logging
 import os
 import sys
-from collections.abc import Iterator
 
 import pytest
 
@@ -16,6 +15,7 @@ from ..handles.platform import Platform
 from ..handles.session import Session
 from ..host.cache import progress
 from ..providers import launch
+from ..suppressing import logged
 from .choice import Choice
 from .options import settings_of
 
@@ -32,6 +32,8 @@ class Pool:
         self._notes: list[str] = []
         logger = logging.getLogger("pytest_rayk8s")
         logger.setLevel(logger.level or logging.INFO)
+        self._closing = contextlib.ExitStack()
+        self._show_progress()
 
     def get(self, choice: Choice) -> Platform:
         if choice in self._failures:
@@ -44,8 +46,7 @@ class Pool:
             settings, stacks=(choice.stack,), versions=(choice.k8s,) * bool(choice.k8s)
         )
         try:
-            with self._showing_progress():
-                lease = launch.acquire(settings, run=self._run, dedicated=bool(choice.only_for))
+            lease = launch.acquire(settings, run=self._run, dedicated=bool(choice.only_for))
         except (SetupError, BadInput) as error:
             self._failures[choice] = str(error)
             raise SetupError(str(error)) from None
@@ -71,28 +72,21 @@ class Pool:
 
     def close(self) -> list[str]:
         """Gives what the user should know."""
-        self.release()
+        with self._closing:
+            self.release()
         notes, self._notes = self._notes, []
         return notes
 
-    @contextlib.contextmanager
-    def _showing_progress(self) -> Iterator[None]:
-        """Past pytest's capture, since a first start may take minutes."""
+    def _show_progress(self) -> None:
+        """Past pytest's capture, since a first start or a wait may take minutes."""
         capture = self._config.pluginmanager.get_plugin("capturemanager")
-        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
-            try:
-                stream = os.fdopen(os.dup(sys.stderr.fileno()), "w")
-            except (OSError, ValueError):
-                stream = None
-        if not stream:
-            yield
-            return
-        handler = logging.StreamHandler(stream)
-        handler.setFormatter(logging.Formatter("\nrayk8s: %(message)s"))
-        handler.terminator = " "
-        progress.addHandler(handler)
-        try:
-            with stream:
-                yield
-        finally:
-            progress.removeHandler(handler)
+        with (
+            capture.global_and_fixture_disabled() if capture else contextlib.nullcontext(),
+            logged("show progress on the terminal", OSError, ValueError),
+        ):
+            stream = self._closing.enter_context(os.fdopen(os.dup(sys.stderr.fileno()), "w"))
+            handler = logging.StreamHandler(stream)
+            handler.setFormatter(logging.Formatter("\nrayk8s: %(message)s"))
+            handler.terminator = " "
+            progress.addHandler(handler)
+            self._closing.callback(progress.removeHandler, handler)

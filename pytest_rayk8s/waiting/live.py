@@ -11,6 +11,8 @@ from dataclasses import replace
 
 from ..errors import Rayk8sError, SetupError
 from ..fields import Object
+from ..health.digest import plain, shorten
+from ..host.cache import progress as terminal
 from ..kube import deadline
 from ..kube.transport import is_transient
 from ..masking import inert
@@ -28,6 +30,8 @@ Predicate = Callable[[Object], bool]
 _FIRST_READ, _LATER_READ = 5.0, 20.0
 #: Even a wait with no time left gets one look at the cluster.
 _SHORTEST_READ = 1.0
+#: When a wait first says what it is waiting for, and how often after that.
+_FIRST_REMINDER, _REMINDER_EVERY = 15.0, 30.0
 
 
 def log_change(change: StateChange) -> None:
@@ -56,13 +60,14 @@ class LiveWait:
         self._began = time.monotonic()
         self._deadline = self._began + deadline.left(math.inf if spec.timeout is None else spec.timeout)
         self._reads_are_failing = False
+        self._remind_at = self._began + (0.0 if spec.configuration else _FIRST_REMINDER)
 
     def run(self, predicate: Predicate | None = None) -> Outcome:
         """Block until the wait ends."""
         outcome = None
         try:
             while not self._read_afresh(everything=True) and self._time_left() > 0.1:
-                pass
+                self._remind(lambda: "the API server does not answer")
             self._check_readable()
             self._store.feed(WaitBegan(self.id, replace(self._spec, timeout=self._time_left())))
             outcome = self._follow(predicate)
@@ -85,6 +90,8 @@ class LiveWait:
                 self._on_change(change._replace(elapsed=change.elapsed + lead))
             if progress.outcome:
                 return progress.outcome
+            if not progress.is_met:
+                self._remind(self._what_is_pending)
             if predicate and progress.versions:
                 if any(predicate(version) for version in progress.versions):
                     self._store.feed(PredicateHeld(self._namespace, self.id))
@@ -94,7 +101,26 @@ class LiveWait:
                 confirmed = self._read_afresh(everything=False)
             else:
                 confirmed = False
-                self._store.sleep(self.id)
+                self._store.sleep(self.id, self._remind_at - time.monotonic())
+
+    def _remind(self, cause: Callable[[], str]) -> None:
+        now = time.monotonic()
+        if now < self._remind_at:
+            return
+        self._remind_at = now + _REMINDER_EVERY
+        targets = self._spec.targets
+        subject = ", ".join(map(str, targets[:3])) or f"the namespace {self._namespace}"
+        if len(targets) > 3:
+            subject += f" and {len(targets) - 3} more"
+        goal = "as wanted" if self._spec.by_predicate else self._spec.goal
+        said = inert(shorten(plain(cause()).partition("\n")[0]))
+        terminal.info(
+            "after %.0f s, still waiting for %s to be %s: %s", now - self._began, subject, goal, said
+        )
+
+    def _what_is_pending(self) -> str:
+        verdict = self._store.pending(self.id)
+        return f"{verdict.culprit}: {verdict.message}" if verdict.culprit else verdict.message
 
     def _time_left(self) -> float:
         return max(0.0, self._deadline - time.monotonic())

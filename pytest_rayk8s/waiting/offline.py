@@ -11,13 +11,15 @@ from .. import fields
 from ..errors import BadInput
 from ..fields import Object
 from ..masking import Redactor
-from ..model import Key, names_kind
+from ..model import POD, Key, Verdict, names_kind
 from . import intake, lines
 from .driver import Driver
 from .machine import Outcome, StateChange, Wait
 from .snapshot_time import newest_time
 from .spec import WaitSpec
 from .tracker import Tracker
+
+_LACKS_CHILDREN = ("PodsMissing", "RollingOut", "JobsMissing", "JobSetMissing", "ComponentMissing")
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,22 @@ def explain(objects: list[Object], target: str | None, namespace: str | None, at
     tracker.judge.advance(now)
     targets = (resolve(target, objects, namespace),) if target else ()
     spec = at_a_glance(WaitSpec(namespace, targets))
-    return Result(Wait(spec, tracker, now).outcome(now), spec, tracker, [], redactor)
+    outcome = Wait(spec, tracker, now).outcome(now)
+    return Result(
+        replace(outcome, verdict=_noting_gaps(outcome.verdict, tracker)), spec, tracker, [], redactor
+    )
+
+
+def _noting_gaps(verdict: Verdict, tracker: Tracker) -> Verdict:
+    """What looks missing from the cluster may only be missing from the input."""
+    world = tracker.world
+    if verdict.reason == "NothingToWaitFor" and world.entries:
+        return replace(verdict, message=f"{verdict.message} of work, and holds only configuration")
+    wants_pods = verdict.reason in _LACKS_CHILDREN and verdict.state in ("waiting", "blocked")
+    if wants_pods and not world.by_kind[POD]:
+        lack = "the input has no pods at all, so add them and their owners, as `kubectl get all` does"
+        return replace(verdict, message=f"{verdict.message}; {lack}")
+    return verdict
 
 
 def at_a_glance(spec: WaitSpec) -> WaitSpec:

@@ -6,6 +6,7 @@ No I/O happens under the lock, and no code of a caller's runs under it.
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -166,13 +167,18 @@ class Store:
             self._take([lines.WaitEnded(wait.spec.namespace or "", id)])
             return snapshots.Progress(changes, [], is_met, wait.outcome(self._driver.now))
 
-    def sleep(self, id: str) -> None:
+    def pending(self, id: str) -> Verdict:
+        """What a wait is waiting for."""
+        with self._lock:
+            return self._driver.waits[id].outcome(self._driver.now).verdict
+
+    def sleep(self, id: str, at_most: float = math.inf) -> None:
         """Return when `progress` may have something new to say."""
         with self._lock:
             wait = self._driver.waits[id]
             has_news = wait.failure or wait.changes or self._versions.get(id) or wait.met_at <= self.now()
             if not has_news and not self.fatal:
-                cancellation.sleep(self._lock, self._driver.next_due - self.now())
+                cancellation.sleep(self._lock, min(at_most, self._driver.next_due - self.now()))
 
     def sleep_until(self, holds: Callable[[], object], timeout: float) -> bool:
         """Ask `holds` after every change, without judging. False if time ran out or the platform died."""

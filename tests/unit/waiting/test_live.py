@@ -28,7 +28,7 @@ def completed():
 
 @pytest.fixture
 def run(monkeypatch, observer, client, bench, script, completed):
-    def sleep(id):
+    def sleep(id, at_most):
         assert bench.tick(1).seconds < 100
         if script:
             script.pop(0)()
