@@ -44,3 +44,16 @@ def test_what_a_queue_leaves_out_is_not_limited(rayk8s):
     job = build.job(queue=rayk8s.queue(cpu=1))
     job["spec"]["template"]["spec"]["containers"][0]["resources"]["requests"]["ephemeral-storage"] = "1Gi"
     assert rayk8s.apply(job).wait_ready(raise_on_blocked=True).pods()
+
+
+@pytest.mark.rayk8s(stack="appwrapper")
+def test_wrapped_field_that_would_be_dropped(rayk8s, caplog):
+    cluster = build.ray_cluster()
+    cluster["spec"]["comment"] = "harmless"
+    rayk8s.apply(rayk8s.wrap(cluster)).wait_ready()
+    assert "unknown field spec.comment" in caplog.text
+
+    cluster["metadata"]["name"] = "other"
+    cluster["spec"]["workerGroupSpec"] = cluster["spec"].pop("workerGroupSpecs")
+    with pytest.raises(Rejected, match=r"unknown field spec\.workerGroupSpec,"):
+        rayk8s.apply(rayk8s.wrap(cluster))

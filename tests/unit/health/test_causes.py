@@ -1,8 +1,10 @@
 """The most specific evidence speaks, and what failed first is the culprit."""
 
+import json
+
 import pytest
 
-from pytest_rayk8s.health.digest import ending_of, key_lines
+from pytest_rayk8s.health.digest import ending_of, is_error_line, key_lines
 
 from ...support import DATA, command
 from ...support.objects import (
@@ -230,3 +232,19 @@ def test_resize(says, expected):
     obj = pod()
     obj["status"]["conditions"].append(says)
     assert brief(verdict_of(obj, at=200)) == expected
+
+
+@pytest.mark.parametrize(("members", "is_said"), [(1, True), (2, False)])
+def test_snapshot_with_no_pods_says_that_it_lacks_them(tmp_path, capsys, members, is_said):
+    file = tmp_path / "snapshot.json"
+    file.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": ray_cluster()[:members]}))
+    _, out, _ = command(capsys, "explain", "RayCluster/c", "--file", file)
+    assert ("the input has no pods" in out) == is_said
+
+
+@pytest.mark.parametrize(
+    ("error", "counts"),
+    [("secret is missing", True), ('Operation cannot be fulfilled on rayclusters.ray.io "c"', False)],
+)
+def test_lost_race_in_an_operators_log_is_noise(error, counts):
+    assert is_error_line(json.dumps({"level": "error", "error": error})) == counts

@@ -146,3 +146,14 @@ def test_cancellation_ends_the_wait(run, script):
             run(pod())
     finally:
         cancellation.current.reset(previous)
+
+
+def test_says_what_it_waits_for_after_15_s_and_every_30_s(run, client, bench, caplog):
+    caplog.set_level(logging.INFO)
+    cluster, head, _ = ray_cluster()
+    for obj in (cluster, head):
+        client.put(obj)
+    assert run(cluster, timeout=80).ending == "timeout"
+    said = [message for message in caplog.messages if "still waiting" in message]
+    cause = "still waiting for RayCluster/c to be ready: RayCluster/c: 0 of 1 workers are ready"
+    assert said == [f"after {seconds} s, {cause}" for seconds in (15, 45, 75)]
