@@ -35,6 +35,7 @@ REFUSAL = re.compile(r"forbidden: User \S+ cannot")
 #: What operators say only in their logs, of a spec that they will never get past.
 _WRONG_SPEC = re.compile(
     r"Please specify a port named|port is not found|no matches for kind|PriorityClass\S* \S+ not found"
+    r"| is invalid: "
 )
 
 VerdictOf = Callable[[Entry], Verdict | None]

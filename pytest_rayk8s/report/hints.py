@@ -65,7 +65,7 @@ _HINTS = (
     (r"maximum capacity", "it asks for more than its queue can ever give: request less, or raise the quota"),
     (r"LocalQueue \S+ doesn't exist", "correct the queue-name label, or make the queue with rayk8s.queue()"),
     (
-        r"has made no Workload",
+        r"has made no Workload(?![\s\S]* logged: )",
         "check that Kueue is installed, with this kind among its integrations.frameworks",
     ),
     (r"^RayCronJob .*ignores it", "KubeRay acts on this kind only with --feature-gates=RayCronJob=true"),

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..fields import Object
 from ..health.entry import Entry
-from ..health.world import Operator
-from ..model import WORKLOAD, Change, History, Key, Kind, Verdict
+from ..health.world import Operator, World
+from ..model import QUEUE_LABEL, WORKLOAD, Change, History, Key, Kind, Verdict
 from .faults import Fault
 from .machine import Outcome, StateChange
 from .tracker import Tracker
@@ -109,15 +109,23 @@ def past_of(tracker: Tracker, namespace: str, now: float) -> Past:
 def stalled_in(tracker: Tracker, now: float) -> list[Stalled]:
     world, found = tracker.world, []
     for operator in world.operators.values():
-        for kind in operator.kinds:
-            for entry in world.by_kind[kind].values():
-                if not _has_stalled(tracker, entry, now):
-                    continue
-                known = [line.text for line in world.memory(entry.uid).operator_lines]
-                made = [child for child in world.children(entry.uid) if child.key.kind != WORKLOAD]
-                acted_at = max((child.first_seen for child in made), default=0.0)
-                found.append(Stalled(entry, operator, known, acted_at))
+        for entry in _charges_of(operator, world):
+            if not _has_stalled(tracker, entry, now):
+                continue
+            known = [line.text for line in world.memory(entry.uid).operator_lines]
+            made = [child for child in world.children(entry.uid) if child.key.kind != WORKLOAD]
+            acted_at = max((child.first_seen for child in made), default=0.0)
+            found.append(Stalled(entry, operator, known, acted_at))
     return found
+
+
+def _charges_of(operator: Operator, world: World) -> list[Entry]:
+    """The objects of its kinds. Kueue also answers for whatever names a queue and has no Workload yet."""
+    entries = [entry for kind in operator.kinds for entry in world.by_kind[kind].values()]
+    if WORKLOAD in operator.kinds:
+        queued = [entry for entry in world.entries.values() if not entry.owners and entry.label(QUEUE_LABEL)]
+        entries += [entry for entry in queued if not world.children(entry.uid)]
+    return entries
 
 
 def _has_stalled(tracker: Tracker, entry: Entry, now: float) -> bool:

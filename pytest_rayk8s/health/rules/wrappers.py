@@ -21,6 +21,8 @@ _SETTING = "workload.codeflare.dev.appwrapper/"
 _OPERATORS = ("appwrapper-controller-manager", "codeflare-operator-manager", "mcad-controller")
 #: The conditions, in either API, that say when the components were made.
 _DEPLOYED = ("ResourcesDeployed", "Dispatched")
+#: The controller tries a refused creation again for a minute before it gives the reason.
+_CREATE_STEP = 30.0
 
 
 def _wrapped_roles(wrapper: Object) -> set[str]:
@@ -69,7 +71,11 @@ def _missing_component(obj: Subject, templates: list[Object]) -> Verdict | None:
             continue
         if not obj.can_see(kind):
             return obj.waiting("Forbidden", f"its {kind.name}/{name} may not be read with these credentials")
-        missing = obj.waiting("ComponentMissing", f"its {kind.name}/{name} does not exist")
+        message = f"its {kind.name}/{name} does not exist"
+        elsewhere = fields.text(template, "metadata.namespace")
+        if elsewhere not in ("", obj.namespace):
+            message += f" here: its template names the namespace {elsewhere}"
+        missing = obj.waiting("ComponentMissing", message)
         stamps = [obj.created, obj.memory().changed_at, obj.last_change_of(kind)]
         stamps += [each.since for each in obj.conditions() if each.type in _DEPLOYED]
         return obj.overdue(max(stamps), SHORT_STEP, missing)
@@ -127,11 +133,21 @@ def _v1beta2(obj: Subject, templates: list[Object]) -> Verdict:
         return _running(obj, templates)
     if unhealthy.true and unhealthy.reason == "CreateFailed":
         return refused(obj, unhealthy.reason, unhealthy.message, unhealthy.since)
-    # Between its retries the condition is gone, and only an event of the type Normal is left.
+    return _creating(obj, phase) if phase else obj.no_status()
+
+
+def _creating(obj: Subject, phase: str) -> Verdict:
+    # Between its retries the Unhealthy condition is gone, and only an event of the type Normal is left.
     refusals = [event for event in obj.events("Unhealthy") if REFUSAL.search(event.message)]
     if refusals and refusals[-1].last > obj.memory().changed_at:
         return refused(obj, "CreateFailed", refusals[-1].message, refusals[0].first)
-    return obj.waiting(phase, "is creating its components") if phase else obj.no_status()
+    for component in obj.items("status.componentStatus"):
+        for condition in fields.items(component, "conditions"):
+            if condition.get("reason") == "ComponentCreationErrored":
+                name = f"{fields.text(component, 'kind')}/{fields.text(component, 'name')}"
+                failing = obj.waiting("CreateFailed", f"its operator cannot create {name}, or may not")
+                return obj.overdue(fields.moment(condition, "lastTransitionTime"), _CREATE_STEP, failing)
+    return obj.waiting(phase, "is creating its components")
 
 
 def _said_to_have_succeeded(obj: Subject) -> Verdict:

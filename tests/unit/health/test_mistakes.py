@@ -60,6 +60,16 @@ def kueue(kind, spec, *said):
     return (make("kueue.x-k8s.io/v1beta2", kind, "k", spec=spec, status=status),)
 
 
+def wrapper_whose_component(reason):
+    component = {
+        "kind": "Route",
+        "name": "r",
+        "conditions": [condition("ResourcesDeployed", "False", reason)],
+    }
+    status = {"phase": "Resuming", "componentStatus": [component]}
+    return (make("workload.codeflare.dev/v1beta2", "AppWrapper", "w", status=status),)
+
+
 def wrapper_that_is_told(message):
     wrapper = make("workload.codeflare.dev/v1beta2", "AppWrapper", "w", status={"phase": "Resuming"})
     return wrapper, event(wrapper, "Unhealthy", message, at=1, type="Normal")
@@ -95,6 +105,8 @@ def wrapper_that_is_told(message):
         (managed({}), "blocked", "managedBy"),
         (kueue("LocalQueue", {"clusterQueue": "cq"}, "Active", "ClusterQueueDoesNotExist"), "blocked", "/cq"),
         (kueue("Workload", {}, "QuotaReserved", "Pending", "f does not support Topology"), "blocked", ""),
+        (wrapper_whose_component("ComponentCreationInitiated"), "waiting", ""),
+        (wrapper_whose_component("ComponentCreationErrored"), "blocked", "cannot create Route/r"),
         (wrapper_that_is_told("CreateFailed: connection refused"), "waiting", ""),
         (wrapper_that_is_told('CreateFailed: x is forbidden: User "u" cannot create'), "error", "forbidden"),
     ],
