@@ -119,7 +119,11 @@ def _said_of(child: Verdict, said: Verdict) -> Verdict:
 def _group_exits(subject: Subject, known: list[Verdict]) -> list[Verdict]:
     """Errors that show only when the exits of a group's pods, present and past, are added up."""
     groups: dict[str, list[Exit]] = defaultdict(list)
-    for exit in subject.memory().exits.values():
+    memory = subject.memory()
+    counted = list(memory.exits.values())
+    if subject.counts_exits_below:
+        counted = [exit for exit in memory.exits_below.values() if exit.seen >= memory.changed_at]
+    for exit in counted:
         groups[exit.group].append(exit)
     blamed = {cause.culprit.uid for cause in known if cause.state == "error" and cause.culprit}
     found = []

@@ -2,21 +2,39 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
+from typing import NamedTuple
 
-from ..model import Kind, Verdict
+from .. import fields
+from ..fields import Object
+from ..model import SEVERITY, Kind, Verdict
 from .entry import Condition
-from .passive import CONFIGURATION, KUBERNETES_GROUPS
+from .passive import CONFIGURATION
+from .replicas import is_transient
 from .subject import Subject
 from .traits import traits_of
 
-_GOOD_PHASES = {"ready", "running", "active", "available", "bound", "healthy", "deployed"}
-_DONE_PHASES = {"succeeded", "completed", "complete"}
+_GOOD_PHASES = {"ready", "running", "active", "available", "bound", "healthy", "deployed", "stable"}
+_DONE_PHASES = {"succeeded", "completed", "complete", "finished"}
+_FAILED_PHASES = {"failed", "error", "errored", "aborted"}
+#: A field of the status that may hold a state, such as `applicationState` or `jobStatus`.
+_STATE_HOLDER = re.compile(r"(?!last|previous)(\w*[sS]tat(e|us))")
+_FINAL_REASON = re.compile(r"Fail(ed|ure)|Err(or)?|Invalid|Unsupported|Denied|Forbidden|Rejected|Exceeded")
+_LACKING_REASON = re.compile(r"NotFound|DoesNotExist|Missing")
+#: Operators use the same reasons for an attempt that they are about to repeat.
+_RETRY_GRACE = 30.0
+
+
+class _Phase(NamedTuple):
+    word: str
+    reason: str
+    message: str
 
 
 def is_passive(kind: Kind) -> bool:
     """Whether a kind without a rule is mere configuration, which is as ready as it gets once it exists."""
-    return kind.group in KUBERNETES_GROUPS or kind.name in CONFIGURATION.get(kind.group, ())
+    return kind.name in CONFIGURATION.get(kind.group, ())
 
 
 def by_convention(obj: Subject) -> Verdict:
@@ -24,7 +42,7 @@ def by_convention(obj: Subject) -> Verdict:
         return obj.ready("Exists")
     if obj.get("status.observedGeneration") is not None and obj.behind:
         return obj.waiting("NotObserved", "its status is about an earlier spec")
-    verdict = _from_conditions(obj) or _from_phase(obj)
+    verdict = _from_conditions(obj) or _from_phases(obj)
     if verdict:
         return replace(verdict, finite=verdict.final or not obj.children())
     working = any(_is_work(child.key.kind) for child in obj.children())
@@ -39,46 +57,106 @@ def _is_work(kind: Kind) -> bool:
     return traits_of(kind).runs_pods or not is_passive(kind)
 
 
+def _first_true(obj: Subject, *names: str) -> Condition | None:
+    return next((obj.condition(name) for name in names if obj.condition(name).true), None)
+
+
 def _from_conditions(obj: Subject) -> Verdict | None:
-    generation = obj.number("metadata.generation")
-    conditions = {each.type: each for each in obj.conditions()}
-    if any(0 < each.generation < generation for each in conditions.values() if each.type == "Ready"):
+    if 0 < obj.condition("Ready").generation < obj.number("metadata.generation"):
         return obj.waiting("NotObserved", "its Ready condition is about an earlier spec")
+    return _outcome(obj) or _refusal(obj) or _readiness(obj)
 
-    def first_true(*names: str) -> Condition | None:
-        return next(
-            (conditions[name] for name in names if name in conditions and conditions[name].true), None
-        )
 
-    if found := first_true("Failed"):
-        return obj.failed(found.reason or found.type, found.message)
-    if found := first_true("Stalled", "Degraded", "Error"):
-        return obj.error(found.reason or found.type, found.message)
-    if found := first_true("Succeeded", "Complete", "Completed"):
-        return obj.succeeded(found.reason or found.type)
+def _outcome(obj: Subject) -> Verdict | None:
+    failed = _first_true(obj, "Failed")
+    if failed:
+        return obj.failed(failed.reason or failed.type, failed.message)
+    broken = _first_true(obj, "Stalled", "Degraded", "Error")
+    if broken:
+        return obj.error(broken.reason or broken.type, broken.message)
+    done = _first_true(obj, "Succeeded", "Complete", "Completed")
+    if done:
+        return obj.succeeded(done.reason or done.type)
     # Where there is one Succeeded condition and no Failed one, as in Tekton, False is the failure.
-    if (found := conditions.get("Succeeded")) and found.false and len(conditions) == 1:
-        return obj.failed(found.reason or "Failed", found.message)
-    if found := first_true("Reconciling"):
-        return obj.waiting(found.reason or found.type, found.message)
-    for name in ("Ready", "Available", "Running", "Programmed"):
-        if found := conditions.get(name):
-            if found.true:
-                return obj.ready(found.reason or name)
-            return _from_failed_phase(obj) or obj.waiting(found.reason or f"Not{name}", found.message)
+    succeeded = obj.condition("Succeeded")
+    if succeeded.false and len(obj.conditions()) == 1:
+        return obj.failed(succeeded.reason or "Failed", succeeded.message)
     return None
 
 
-def _from_failed_phase(obj: Subject) -> Verdict | None:
-    if obj.word.lower() in ("failed", "error"):
-        return obj.failed(obj.text("status.reason") or obj.word, obj.text("status.message"))
+def _refusal(obj: Subject) -> Verdict | None:
+    """The operator has not taken the spec. What it made from an earlier one may well be Ready."""
+    for name in ("Accepted", "Synced"):
+        condition = obj.condition(name)
+        if condition.false:
+            waiting = obj.waiting(condition.reason or f"Not{name}", condition.message)
+            return _if_final(obj, condition) or obj.overdue(_since(obj, condition), _RETRY_GRACE, waiting)
     return None
 
 
-def _from_phase(obj: Subject) -> Verdict | None:
-    word = obj.word
-    if word.lower() in _DONE_PHASES:
-        return obj.succeeded(word)
-    if word.lower() in _GOOD_PHASES:
-        return obj.ready(word)
-    return _from_failed_phase(obj) or (obj.waiting(word, obj.text("status.message")) if word else None)
+def _readiness(obj: Subject) -> Verdict | None:
+    reconciling = obj.condition("Reconciling")
+    if reconciling.true:
+        return obj.waiting(reconciling.reason or reconciling.type, reconciling.message)
+    names = [name for name in ("Ready", "Available", "Running", "Programmed") if obj.condition(name).status]
+    if not names:
+        return None
+    condition, by_phase = obj.condition(names[0]), _from_phases(obj)
+    if by_phase and by_phase.state == "error":
+        return by_phase
+    if condition.true:
+        return obj.ready(condition.reason or condition.type)
+    waiting = obj.waiting(condition.reason or f"Not{condition.type}", condition.message)
+    return _if_final(obj, condition) or waiting
+
+
+def _if_final(obj: Subject, condition: Condition) -> Verdict | None:
+    """The verdict if the condition is False for a reason that waiting is unlikely to cure."""
+    reason, message = condition.reason, condition.message
+    if not condition.false:
+        return None
+    if _FINAL_REASON.search(reason) and not is_transient(message):
+        return obj.after(_since(obj, condition), _RETRY_GRACE, obj.error(reason, message))
+    # An owner's "missing" is often a child that is still starting, and which speaks for itself.
+    if _FINAL_REASON.search(reason) or (_LACKING_REASON.search(reason) and not obj.children()):
+        return obj.overdue(_since(obj, condition), _RETRY_GRACE, obj.waiting(reason, message))
+    return None
+
+
+def _since(obj: Subject, condition: Condition) -> float:
+    return max(condition.since or obj.first_seen, obj.memory().changed_at)
+
+
+def _from_phases(obj: Subject) -> Verdict | None:
+    verdicts = [_from_phase(obj, phase) for phase in _phases(obj)]
+    return max(verdicts, key=lambda verdict: (SEVERITY[verdict.state], verdict.final), default=None)
+
+
+def _phases(obj: Subject) -> list[_Phase]:
+    """The object's word for its state or, if it has none, the words one level down in its status."""
+    status = obj.mapping("status")
+    if obj.word:
+        return [_Phase(obj.word, fields.text(status, "reason"), _explanation(status))]
+    phases = []
+    for name, holder in status.items():
+        word = fields.text(holder, "state") or fields.text(holder, "phase")
+        if word and _STATE_HOLDER.fullmatch(str(name)):
+            message = _explanation(holder) or _explanation(status)
+            phases.append(_Phase(word, fields.text(holder, "reason"), message))
+    return phases
+
+
+def _explanation(holder: Object) -> str:
+    texts = (fields.text(holder, name) for name in ("message", "errorMessage", "error"))
+    return next(filter(None, texts), "")
+
+
+def _from_phase(obj: Subject, phase: _Phase) -> Verdict:
+    word = phase.word.lower()
+    if word in _DONE_PHASES:
+        return obj.succeeded(phase.word)
+    if word in _GOOD_PHASES:
+        return obj.ready(phase.word)
+    if word in _FAILED_PHASES:
+        return obj.failed(phase.reason or phase.word, phase.message)
+    return obj.waiting(phase.word, phase.message)

@@ -6,12 +6,13 @@ import re
 from dataclasses import replace
 
 from .. import fields
-from ..model import NODE, QUEUE_LABEL, WORKLOAD, Verdict
+from ..model import NODE, QUEUE_LABEL, WORKLOAD, Kind, Verdict
 from .entry import Entry
 from .overdue import SHORT_STEP
 from .scheduling import could_ever_fit, requests_of
 from .subject import Subject
 
+POD_GROUP = Kind("scheduling.volcano.sh", "PodGroup")
 _PRESSURES = ("DiskPressure", "MemoryPressure", "PIDPressure")
 #: The cluster autoscaler's and Karpenter's words for a node on its way, and for none.
 _NODE_COMING = ("TriggeredScaleUp", "Nominated")
@@ -37,6 +38,11 @@ def unscheduled(pod: Subject) -> Verdict | None:
     message = re.split(r"\.? (?:no new claims to deallocate|preemption:)", scheduled.message)[0]
     if scheduled.reason != "Unschedulable" or pod.text("status.nominatedNodeName"):
         return pod.waiting(scheduled.reason or "Pending", message)
+    group = pod.find(*POD_GROUP, pod.text("metadata.annotations", "scheduling.k8s.io/group-name"))
+    if group and group.text("status.phase") == "Pending" and group.condition("Unschedulable").true:
+        # Its gang has not been let into its queue, and only the PodGroup knows whether it will be.
+        pod.link(group)
+        return pod.waiting(scheduled.reason, message)
     autoscaling = pod.events(*_NODE_COMING, *_NO_NODE_COMING)
     if autoscaling and autoscaling[-1].reason in _NODE_COMING:
         return pod.waiting(autoscaling[-1].reason, f"{message}; a node is on its way")

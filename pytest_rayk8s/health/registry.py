@@ -67,7 +67,7 @@ def rule(
         group_label: The label that sorts its pods into groups. Exits add up within a group.
         templates: Given the object, its pod templates by group, with the lead role's or the only one
             under the empty string. Without this, `spec.template` is the only one.
-        state_field: The field under `status` that holds its own word for its state.
+        state_field: The field under `status` that holds its own word for its state. It may be dotted.
         creation_events: The reasons of the events which say that it has created a child.
         operators: The names that its operator's Deployment has in upstream's manifests.
     """

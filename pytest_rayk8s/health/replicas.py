@@ -22,6 +22,11 @@ _TRANSIENT = re.compile(
 )
 
 
+def is_transient(message: str) -> bool:
+    """Whether an error is one that the next attempt may well get past."""
+    return bool(_TRANSIENT.search(message))
+
+
 def is_current(pod: Entry) -> bool:
     return not pod.terminating and pod.text("status.phase") not in ("Failed", "Succeeded")
 
@@ -77,7 +82,7 @@ def refused(obj: Subject, reason: str, message: str, since: float) -> Verdict:
     message = " ".join(message.removeprefix(f"{reason}\n").split())
     if _QUOTA.search(message):
         return obj.blocked(reason, message)
-    if _TRANSIENT.search(message):
+    if is_transient(message):
         return obj.overdue(since, SHORT_STEP, obj.waiting(reason, message))
     return obj.after(since or obj.first_seen, GRACE, obj.error(reason, message))
 

@@ -29,6 +29,8 @@ class Subject(Entry):
         self.relaxed: set[str] = set()
         self.excused: dict[str, str] = {}
         self.exits_excused = ""
+        #: Whether the exits of pods at any depth add up, and not only those of its own pods.
+        self.counts_exits_below = False
         self.overruled: dict[str, Verdict] = {}
         self.links: list[Entry] = []
         self.needs_operators_of: list[Kind] = [entry.key.kind]
@@ -63,6 +65,12 @@ class Subject(Entry):
     def children_of(self, other: Entry) -> list[Entry]:
         self.reads.add(other.uid)
         return self._world.children(other.uid)
+
+    def descendants(self, kind: str = "") -> list[Entry]:
+        """The objects that this one owns, at any depth."""
+        below = [entry for entry in self._world.tree(self.uid) if entry.uid != self.uid]
+        self.reads.update(entry.uid for entry in below)
+        return [entry for entry in below if not kind or entry.kind == kind]
 
     def ancestors(self) -> list[Entry]:
         """The objects that own this one, at any height."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from ..model import QUEUE_LABEL, WORKLOAD, Verdict
+from ..model import QUEUE_LABEL, WORKLOAD, Kind, Verdict
 from .entry import Entry
 from .overdue import SHORT_STEP
 from .subject import Subject
@@ -34,6 +34,14 @@ def suspension(obj: Subject, suspended: object) -> Verdict | None:
             "Suspended", f"is suspended in no queue: its label {strays[0]} is not {QUEUE_LABEL}"
         )
     return replace(obj.ready("Suspended", "is suspended"), phase="suspended")
+
+
+def stopped(obj: Subject) -> Verdict:
+    """The verdict on a server that its user has stopped, and whose idle controllers may stay."""
+    obj.ignore(obj.children())
+    if obj.descendants("Pod"):
+        return obj.waiting("Stopping", "is being stopped")
+    return replace(obj.ready("Stopped", "is stopped"), phase="suspended")
 
 
 def _in_its_queue(obj: Subject, workloads: list[Entry]) -> Verdict:
@@ -67,4 +75,8 @@ def _runs_elsewhere(obj: Subject) -> bool:
 
 def _stays_idle(child: Entry) -> bool:
     """Whether a suspended owner may keep this child: it has ended, or is suspended in its turn."""
-    return child.kind == "Job" or child.word in ("Succeeded", "Failed") or child.condition("Suspended").true
+    return (
+        child.key.kind == Kind("batch", "Job")
+        or child.word in ("Succeeded", "Failed")
+        or child.condition("Suspended").true
+    )

@@ -68,7 +68,6 @@ _HINTS = (
         r"has made no Workload(?![\s\S]* logged: )",
         "check that Kueue is installed, with this kind among its integrations.frameworks",
     ),
-    (r"^RayCronJob .*ignores it", "KubeRay acts on this kind only with --feature-gates=RayCronJob=true"),
     (r"violates PodSecurity", "set the securityContext that the namespace's Pod Security level asks for"),
     (r'serviceaccount "([^"]+)" not found', r"create the ServiceAccount \1 first"),
     (r'(secret|configmap) "([^"]+)" not found', r"create the \1 \2 first"),

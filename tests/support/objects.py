@@ -131,3 +131,21 @@ def edited(obj, **spec):
 
 def brief(verdict):
     return verdict.state, verdict.reason
+
+
+def failed_pod(name="p", owner=None, labels=None, code=1, at=1):
+    obj = pod(name, owner, labels, state=exited(code, at), policy="Never")
+    obj["status"]["phase"] = "Failed"
+    return obj
+
+
+def crashing_pod(name="p", owner=None, labels=None):
+    return pod(name, owner, labels, last=exited(1, 0), restarts=2)
+
+
+def annotated(obj, annotations):
+    return obj | {"metadata": obj["metadata"] | {"annotations": annotations}}
+
+
+def made_at(obj, seconds):
+    return obj | {"metadata": obj["metadata"] | {"creationTimestamp": stamp(seconds)}}

@@ -2,7 +2,7 @@ import pytest
 
 from pytest_rayk8s.report.hints import hint_for
 
-from ..support.objects import make, pod, unschedulable, verdict_of
+from ..support.objects import pod, unschedulable, verdict_of
 
 
 def failed_pull(why):
@@ -29,7 +29,6 @@ def asking_for(resource, amount):
         (asking_for("nvidia.com/gpu", 4), "rayk8s.node(gpus=4)"),
         (asking_for("nvidia.com/gpus", 1), "no node has enough nvidia.com/gpus free"),
         (unschedulable(why="untolerated taint {node.kubernetes.io/disk-pressure: }"), "disk is nearly full"),
-        (make("ray.io/v1", "RayCronJob", "c"), "RayCronJob=true"),
     ],
 )
 def test_hint_fits_the_cause(obj, advice):

@@ -71,6 +71,7 @@ def _pod_is_held(obj: Subject) -> bool:
 
 
 @rule("apps", "ReplicaSet", runs_pods=True)
+@rule("", "ReplicationController", runs_pods=True)
 def replica_set(obj: Subject) -> Verdict:
     return count_pods(obj, obj.children("Pod"), obj.number("spec.replicas", default=1))
 

@@ -30,6 +30,8 @@ def workload(obj: Subject) -> Verdict:
             # Any other end repeats what its job says. This one only the Workload tells of.
             return obj.error(finished.reason, finished.message)
         return obj.failed(finished.reason or "Finished", finished.message)
+    # Its admission checks say what has come of these.
+    obj.ignore(obj.children("ProvisioningRequest"))
     evicted = obj.condition("Evicted")
     if obj.get("spec.active") is False:
         why = (evicted.true and evicted.message) or obj.condition("DeactivationTarget").message
@@ -50,8 +52,14 @@ def workload(obj: Subject) -> Verdict:
     if obj.condition("Admitted").true:
         return obj.ready("Admitted")
     if reserved.true:
-        return replace(obj.waiting("AdmissionChecks", "waits for its admission checks"), phase="queued")
+        return replace(obj.waiting("AdmissionChecks", _open_checks(obj)), phase="queued")
     return obj.waiting("Pending", "has not been considered by its queue yet")
+
+
+def _open_checks(obj: Subject) -> str:
+    checks = [check for check in obj.items("status.admissionChecks") if check.get("state") != "Ready"]
+    said = [f"{fields.text(each, 'name')}: {fields.text(each, 'message')}".strip(": ") for each in checks]
+    return "; ".join(["waits for its admission checks", *said])
 
 
 def _not_requeued(obj: Subject, evicted: Condition) -> Verdict:

@@ -1,59 +1,109 @@
-"""Kubeflow's PyTorchJob and TrainJob."""
+"""Kubeflow's job kinds, from its training and MPI operators, and its Trainer's TrainJob."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 from ... import fields
 from ...fields import Object
 from ...model import Verdict
+from ..entry import Entry
 from ..registry import rule
-from ..replicas import count_pods, refusal, suspension
+from ..replicas import count_pods, is_current, refusal, suspension
 from ..subject import Subject
 
 _REPLICA_TYPE = "training.kubeflow.org/replica-type"
+#: The MPI operator's pods may have only this one.
+_JOB_ROLE = "training.kubeflow.org/job-role"
+#: Under the restart policy ExitCode, only a death by signal is retried.
+_FIRST_RETRIED_CODE = 128
 
 
-def _replica_types(job: Object) -> set[str]:
-    return {str(role).lower() for role in fields.mapping(job, "spec.pytorchReplicaSpecs")}
+class _Framework(NamedTuple):
+    replica_specs: str
+    default_restart_policy: str
 
 
-@rule(
-    "kubeflow.org",
-    "PyTorchJob",
-    finite=True,
-    runs_pods=True,
-    retried_by_wrapper=True,
-    role_labels=[_REPLICA_TYPE],
-    roles=_replica_types,
-    group_label=_REPLICA_TYPE,
-    operators=["training-operator"],
-)
-def pytorch_job(obj: Subject) -> Verdict:
-    if (failure := obj.condition("Failed")).true:
+_FRAMEWORKS = {
+    "PyTorchJob": _Framework("pytorchReplicaSpecs", "OnFailure"),
+    "PaddleJob": _Framework("paddleReplicaSpecs", "OnFailure"),
+    "TFJob": _Framework("tfReplicaSpecs", "Never"),
+    "XGBoostJob": _Framework("xgbReplicaSpecs", "Never"),
+    "JAXJob": _Framework("jaxReplicaSpecs", "Never"),
+    "MPIJob": _Framework("mpiReplicaSpecs", "Never"),
+    "MXJob": _Framework("mxReplicaSpecs", "Never"),
+}
+
+
+def _replica_specs(job: Object) -> Object:
+    """By role, in lower case as the pods' labels have it."""
+    specs = fields.mapping(job, "spec", _FRAMEWORKS[job["kind"]].replica_specs)
+    return {str(role).lower(): spec for role, spec in specs.items()}
+
+
+def _role_of(pod: Entry) -> str:
+    return pod.label(_REPLICA_TYPE) or pod.label(_JOB_ROLE)
+
+
+def kubeflow_job(obj: Subject) -> Verdict:
+    failure = obj.condition("Failed")
+    if failure.true:
         return obj.failed(failure.reason or "Failed", failure.message)
     if obj.condition("Succeeded").true:
-        return obj.succeeded("PyTorchJobSucceeded")
-    if suspended := suspension(obj, obj.get("spec.runPolicy.suspend")):
+        return obj.succeeded(f"{obj.kind}Succeeded")
+    suspended = suspension(obj, obj.get("spec.runPolicy.suspend"))
+    if suspended:
         return suspended
-    roles = obj.mapping("spec.pytorchReplicaSpecs")
-    policies = {fields.text(spec, "restartPolicy") or "OnFailure" for spec in roles.values()}
-    limit = obj.number("spec.runPolicy.backoffLimit", default=-1)
-    pods = obj.children("Pod")
-    # Without a limit the operator restarts for ever, which is no budget.
-    if limit > 0 and "Never" not in policies:
-        obj.excuse_pods(f"the PyTorchJob retries (backoffLimit {limit})")
-    if not roles or not (obj.conditions() or pods):
-        return refusal(obj) or obj.no_status()
-    verdicts = []
-    for role, spec in roles.items():
-        members = [pod for pod in pods if pod.label(_REPLICA_TYPE) == str(role).lower()]
-        done = [pod for pod in members if pod.word == "Succeeded"]
-        wanted = fields.number(spec, "replicas", default=1) - len(done)
-        verdicts.append(count_pods(obj, members, max(wanted, 0), f"{role} pods"))
-    if unready := next((each for each in verdicts if each.state != "ready"), None):
-        return unready
-    if not obj.condition("Running").true or all(pod.word == "Succeeded" for pod in pods):
+    specs, pods = _replica_specs(obj.object), obj.children("Pod")
+    _excuse_retries(obj, specs, pods)
+    invalid = ("ValidationError", f"{obj.kind}FailedValidation")
+    if not specs or not (obj.conditions() or pods):
+        return refusal(obj, 0.0, *invalid) or obj.no_status()
+    for role, spec in specs.items():
+        if role == "launcher" and obj.children("Job"):
+            # The MPI operator runs it as a Job, which counts its own pod.
+            continue
+        members = [pod for pod in pods if _role_of(pod) == role]
+        done = sum(pod.word == "Succeeded" for pod in members)
+        wanted = max(fields.number(spec, "replicas", default=1) - done, 0)
+        counted = count_pods(obj, members, wanted, f"{role.capitalize()} pods", *invalid)
+        if counted.state != "ready":
+            return counted
+    all_done = bool(pods) and all(pod.word == "Succeeded" for pod in pods)
+    if not obj.condition("Running").true or all_done:
         return obj.waiting("NotRunning", "is not running")
-    return obj.ready("PyTorchJobRunning")
+    return obj.ready(f"{obj.kind}Running")
+
+
+def _excuse_retries(obj: Subject, specs: Object, pods: list[Entry]) -> None:
+    # Without a limit the operator restarts for ever, which is no budget.
+    limit = obj.number("spec.runPolicy.backoffLimit")
+    default = _FRAMEWORKS[obj.kind].default_restart_policy
+    policies = {role: fields.text(spec, "restartPolicy") or default for role, spec in specs.items()}
+    if limit <= 0 or "Never" in policies.values():
+        return
+    obj.exits_excused = f"the {obj.kind} retries (backoffLimit {limit})"
+    retried = [pod for pod in pods if policies.get(_role_of(pod)) != "ExitCode" or _died_by_signal(obj, pod)]
+    obj.excuse(retried, obj.exits_excused)
+
+
+def _died_by_signal(obj: Subject, pod: Entry) -> bool:
+    codes = [exit.code for exit in obj.memory(pod).exits.values()]
+    return not is_current(pod) and all(code >= _FIRST_RETRIED_CODE for code in codes)
+
+
+for _kind in _FRAMEWORKS:
+    rule(
+        "kubeflow.org",
+        _kind,
+        finite=True,
+        runs_pods=True,
+        retried_by_wrapper=_kind == "PyTorchJob",
+        role_labels=[_REPLICA_TYPE, _JOB_ROLE] if _kind == "MPIJob" else [_REPLICA_TYPE],
+        roles=_replica_specs,
+        group_label=_REPLICA_TYPE,
+        operators=["training-operator", "mpi-operator"] if _kind == "MPIJob" else ["training-operator"],
+    )(kubeflow_job)
 
 
 @rule(

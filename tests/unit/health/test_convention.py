@@ -13,7 +13,8 @@ from ...support.objects import brief, condition, make, pod, verdict_of
         ("discovery.k8s.io/v1", "EndpointSlice", True),
         ("kueue.x-k8s.io/v1beta2", "Topology", True),
         ("vendor.k8s.io/v1", "Batch", False),
-        ("gateway.networking.k8s.io/v1", "Gateway", False),
+        ("networking.k8s.io/v1", "NewKind", False),
+        ("v1", "PersistentVolume", False),
         ("example.com/v1", "Topology", False),
     ],
 )
@@ -59,3 +60,42 @@ def test_silent_owner_is_as_ready_as_its_work():
     owner = make("example.com/v1", "App", "a")
     assert brief(verdict_of(owner, pod("p", owner))) == ("ready", "ChildrenReady")
     assert brief(verdict_of(owner, make("v1", "ConfigMap", "c", owner))) == ("waiting", "NoStatus")
+
+
+def false(name, reason, message=""):
+    return condition(name, "False", reason, message)
+
+
+@pytest.mark.parametrize(
+    ("status", "at_first", "later"),
+    [
+        (conditions(false("Ready", "InstallFailed")), "waiting", "error"),
+        (conditions(false("Ready", "InvalidSpec")), "waiting", "error"),
+        (conditions(false("Ready", "FetchFailed", "connection refused")), "waiting", "blocked"),
+        (conditions(false("Ready", "IssuerNotFound")), "waiting", "blocked"),
+        (conditions(false("Ready", "Provisioning")), "waiting", "waiting"),
+        (conditions(condition("Ready", "Unknown", "ProbeFailed")), "waiting", "waiting"),
+        (conditions(condition("Ready"), false("Synced", "ReconcileError")), "waiting", "error"),
+        (conditions(condition("Ready"), false("Synced", "ReconcilePaused")), "waiting", "blocked"),
+        (conditions(condition("Ready"), false("Accepted", "Invalid")), "waiting", "error"),
+        (conditions(condition("Ready"), condition("Synced"), condition("Accepted")), "ready", "ready"),
+        (conditions(condition("Ready"), phase="Failed"), "error", "error"),
+        ({"state": {"phase": "Running"}}, "ready", "ready"),
+        ({"applicationState": {"state": "FAILED"}}, "error", "error"),
+        (
+            {"jobStatus": {"state": "CREATED"}, "reconciliationStatus": {"state": "DEPLOYED"}},
+            "waiting",
+            "waiting",
+        ),
+        ({"jobStatus": {"state": "RUNNING"}, "lastStatus": {"state": "FAILED"}}, "ready", "ready"),
+        ({"backup": {"state": "Running"}}, "waiting", "waiting"),
+    ],
+)
+def test_further_conventions(status, at_first, later):
+    obj = make("example.com/v1", "Thing", "t", status=status)
+    assert [verdict_of(obj, at=at).state for at in (5, 600)] == [at_first, later]
+
+
+def test_nested_failure_gives_its_message():
+    status = {"jobStatus": {"state": "FAILED"}, "error": "no such jar"}
+    assert verdict_of(make("example.com/v1", "Thing", "t", status=status)).message == "no such jar"

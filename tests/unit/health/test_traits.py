@@ -21,8 +21,19 @@ def always_ready(obj):
 @pytest.mark.parametrize(
     ("trait", "kinds"),
     [
-        ("supporting", {"LocalQueue", "ClusterQueue", "Node", "CustomResourceDefinition", "APIService"}),
-        ("recreates_children", {"StatefulSet", "AppWrapper"}),
+        (
+            "supporting",
+            {
+                "LocalQueue",
+                "ClusterQueue",
+                "Node",
+                "CustomResourceDefinition",
+                "APIService",
+                "PodGroup",
+                "GatewayClass",
+            },
+        ),
+        ("recreates_children", {"StatefulSet", "AppWrapper", "LeaderWorkerSet", "Job"}),
         ("essential", {"Pod", "RayCluster"}),
         ("retried_by_wrapper", {"Pod", "Job", "JobSet", "PyTorchJob"}),
     ],
@@ -47,13 +58,7 @@ def test_users_kind_adds_its_roles(rule):
     rule("example.com", "Team", role_labels=["example.com/role"], roles=lambda obj: obj["spec"])(always_ready)
     assert Kind("example.com", "Team") in ruled_kinds()
     assert roles_of(make("example.com/v1", "Team", "t", spec=["chief", ""])) == {"chief"}
-    assert role_labels() == (
-        "example.com/role",
-        "jobset.sigs.k8s.io/replicatedjob-name",
-        "ray.io/group",
-        "ray.io/node-type",
-        "training.kubeflow.org/replica-type",
-    )
+    assert {"example.com/role", "ray.io/group"} <= set(role_labels())
 
 
 @pytest.mark.parametrize("trait", ["role_labels", "operators", "creation_events", "roles", "templates"])

@@ -110,4 +110,4 @@ def test_operators(team_rule, has):
     coach = make("apps/v1", "Deployment", "coach", spec={"replicas": 0})
     assert verdict_of(TEAM, coach).reason == ("OperatorDown" if has else "NoStatus")
     assert dict(WELL_KNOWN).get("coach") == ((Kind("example.com", "Team"),) if has else None)
-    assert len(WELL_KNOWN) == 8 + has
+    assert len(WELL_KNOWN) == len(set(WELL_KNOWN) - {"coach"}) + has

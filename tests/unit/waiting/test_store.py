@@ -6,7 +6,7 @@ import pytest
 
 from pytest_rayk8s.errors import SetupError
 from pytest_rayk8s.health.world import Operator
-from pytest_rayk8s.model import NODE, POD, RAY_CLUSTER, Key, Kind
+from pytest_rayk8s.model import NODE, POD, QUEUE_LABEL, RAY_CLUSTER, WORKLOAD, Key, Kind
 from pytest_rayk8s.waiting import cancellation, lines
 from pytest_rayk8s.waiting.listing import Listing
 from pytest_rayk8s.waiting.recording import Recording
@@ -163,6 +163,13 @@ def test_stalled_objects_are_those_that_have_not_moved_for_ten_seconds(bench):
     assert bench.tick(9.9).store.stalled() == []
     (stalled,) = bench.tick(0.2).store.stalled()
     assert (stalled.entry.name, round(stalled.acted_at)) == ("c", START)
+
+
+def test_kueue_answers_for_a_queued_job_that_has_no_workload(bench):
+    queued = make("batch/v1", "Job", "queued", labels={QUEUE_LABEL: "q"}, spec={"suspend": True})
+    free = make("batch/v1", "Job", "free", spec={})
+    bench.feed(lines.OperatorSeen(Operator("kueue", (WORKLOAD,)))).put(queued, free)
+    assert [stalled.entry.name for stalled in bench.tick(11).store.stalled()] == ["queued"]
 
 
 @pytest.mark.parametrize("news", ["change", "death", "cancellation"])

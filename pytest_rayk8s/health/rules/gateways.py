@@ -1,0 +1,109 @@
+"""The Gateway API: classes, Gateways, and the routes that attach to them."""
+
+from __future__ import annotations
+
+from ... import fields
+from ...fields import Object
+from ...model import SEVERITY, Verdict
+from ..entry import Condition
+from ..overdue import SHORT_STEP
+from ..registry import rule
+from ..replicas import GRACE
+from ..subject import Subject
+
+GROUP = "gateway.networking.k8s.io"
+#: The words for "no controller has decided yet".
+_UNDECIDED = ("Pending", "NotReconciled", "Waiting")
+#: A cloud's load balancer takes minutes. On kind none ever comes.
+_ADDRESS_STEP = 300.0
+
+
+def _conditions_of(holder: Object) -> dict[str, Condition]:
+    return {each.type: each for each in map(Condition.of, fields.items(holder, "conditions"))}
+
+
+def _objection(obj: Subject, conditions: dict[str, Condition], prefix: str = "") -> Verdict | None:
+    """What a controller holds against the object, or against one of its listeners or parents."""
+    if any(0 < each.generation < obj.number("metadata.generation") for each in conditions.values()):
+        return obj.waiting("NotObserved", "its status is about an earlier spec")
+    accepted, resolved, conflicted, partly = (
+        conditions.get(name, Condition())
+        for name in ("Accepted", "ResolvedRefs", "Conflicted", "PartiallyInvalid")
+    )
+    refusals = [each for each in (conflicted, partly) if each.true]
+    if accepted.false and accepted.reason not in _UNDECIDED:
+        refusals.insert(0, accepted)
+    if refusals:
+        return obj.after(refusals[0].since, GRACE, obj.error(*_words(refusals[0], prefix)))
+    if resolved.false:
+        # A Service or a certificate may be on its way.
+        return obj.after(resolved.since, GRACE, obj.blocked(*_words(resolved, prefix)))
+    return None
+
+
+def _words(condition: Condition, prefix: str = "") -> tuple[str, str]:
+    reason = condition.reason or condition.type
+    return reason, f"{prefix}{reason}: {condition.message}".removesuffix(": ")
+
+
+def _untaken(obj: Subject, message: str) -> Verdict:
+    since = max(obj.created, obj.memory().changed_at)
+    return obj.overdue(since, SHORT_STEP, obj.waiting("Pending", message))
+
+
+def _worst(verdicts: list[Verdict | None]) -> Verdict | None:
+    return max(filter(None, verdicts), key=lambda verdict: SEVERITY[verdict.state], default=None)
+
+
+@rule(GROUP, "GatewayClass", supporting=True)
+def gateway_class(obj: Subject) -> Verdict:
+    objection = _objection(obj, _conditions_of(obj.mapping("status")))
+    if objection:
+        return objection
+    if obj.condition("Accepted").true:
+        return obj.ready("Accepted")
+    return _untaken(obj, f"no controller called {obj.text('spec.controllerName')} has accepted it")
+
+
+@rule(GROUP, "Gateway")
+def gateway(obj: Subject) -> Verdict:
+    objections = [_objection(obj, _conditions_of(obj.mapping("status")))]
+    for listener in obj.items("status.listeners"):
+        prefix = f"listener {fields.text(listener, 'name')}: "
+        objections.append(_objection(obj, _conditions_of(listener), prefix))
+    objection = _worst(objections)
+    if objection:
+        return objection
+    programmed = obj.condition("Programmed")
+    if programmed.true or obj.condition("Ready").true:
+        return obj.ready("Programmed")
+    if not obj.condition("Accepted").true and not programmed.false:
+        return _untaken(obj, f"no controller has taken its class, {obj.text('spec.gatewayClassName')}")
+    if programmed.reason in ("Invalid", "AddressNotUsable"):
+        return obj.overdue(programmed.since, SHORT_STEP, obj.waiting(*_words(programmed)))
+    waiting = obj.waiting(*_words(programmed)) if programmed.status else obj.waiting("NotProgrammed")
+    return obj.overdue(max(programmed.since, obj.created), _ADDRESS_STEP, waiting)
+
+
+@rule(GROUP, "HTTPRoute")
+@rule(GROUP, "GRPCRoute")
+def route(obj: Subject) -> Verdict:
+    """A route has no conditions of its own. Each parent's controller gives it some."""
+    parents = [fields.text(reference, "name") for reference in obj.items("spec.parentRefs")]
+    reports = obj.items("status.parents")
+    if not parents and not reports:
+        return obj.blocked("NoParent", "has no parentRefs, so no Gateway serves it")
+    verdicts, accepted = [], set()
+    for report in reports:
+        parent = fields.text(report, "parentRef.name")
+        if parents and parent not in parents:
+            continue
+        conditions = _conditions_of(report)
+        verdicts.append(_objection(obj, conditions, f"for its parent {parent}: "))
+        if conditions.get("Accepted", Condition()).true:
+            accepted.add(parent)
+    silent = [parent for parent in parents if parent not in accepted]
+    objection = _worst(verdicts)
+    if not objection and (silent or not accepted):
+        return _untaken(obj, f"its parent {', '.join(silent)} has not accepted it; does that Gateway exist?")
+    return objection or obj.ready("Accepted")

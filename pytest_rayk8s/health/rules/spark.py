@@ -1,0 +1,101 @@
+"""The Spark operator's SparkApplication. It owns the driver's pod, which owns the executors'."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...model import Verdict
+from ..digest import summarize
+from ..entry import Entry
+from ..registry import rule
+from ..replicas import is_current
+from ..subject import Subject
+from ..suspensions import suspension
+
+_ROLE = "spark-role"
+#: For each state that may be retried: the field that counts the attempts, and the one that limits them.
+_BUDGETS = {
+    "SUBMISSION_FAILED": ("submissionAttempts", "onSubmissionFailureRetries"),
+    "FAILING": ("executionAttempts", "onFailureRetries"),
+}
+
+
+@rule(
+    "sparkoperator.k8s.io",
+    "SparkApplication",
+    finite=True,
+    runs_pods=True,
+    role_labels=[_ROLE],
+    roles=lambda application: ("driver", "executor"),
+    lead_role="driver",
+    state_field="applicationState.state",
+    operators=["spark-operator", "spark-operator-controller"],
+)
+def spark_application(obj: Subject) -> Verdict:
+    state = obj.text("status.applicationState.state")
+    if state == "COMPLETED":
+        return obj.succeeded(state)
+    driver = _driver_of(obj)
+    if state == "FAILED":
+        return _failure(obj, state)
+    suspended = suspension(obj, obj.get("spec.suspend"))
+    if suspended:
+        return suspended
+    retry = _retry_left(obj, "FAILING")
+    if retry and driver:
+        obj.excuse([driver], retry)
+    obj.exits_excused = retry
+    if state in _BUDGETS:
+        return _setback(obj, state)
+    if state in ("SUCCEEDING", "PENDING_RERUN", "INVALIDATING"):
+        obj.ignore(obj.children())
+    if not state:
+        return obj.no_status()
+    if state != "RUNNING":
+        return obj.waiting(state, f"is {state}")
+    return _running(obj, driver)
+
+
+def _driver_of(obj: Subject) -> Entry | None:
+    # Without the operator's webhook, older versions give the driver no owner.
+    named = obj.find("", "Pod", obj.text("status.driverInfo.podName"))
+    if named and not named.owners and obj.word in ("SUBMITTED", "RUNNING", "FAILING", "FAILED"):
+        obj.link(named)
+    return named or next((pod for pod in obj.children("Pod") if pod.label(_ROLE) != "executor"), None)
+
+
+def _failure(obj: Subject, state: str) -> Verdict:
+    said = obj.text("status.applicationState.errorMessage")
+    summary = summarize(said)
+    verdict = obj.failed(state, f"{state}: {summary}".removesuffix(": "))
+    return replace(verdict, detail=said if said.strip() != summary else "")
+
+
+def _retry_left(obj: Subject, state: str) -> str:
+    """Why a failure in this state is not the end; empty if it is. The policy Always has no budget."""
+    counter, setting = _BUDGETS[state]
+    limit = obj.number("spec.restartPolicy", setting)
+    if obj.text("spec.restartPolicy.type") != "OnFailure" or max(obj.number("status", counter), 1) > limit:
+        return ""
+    return f"the SparkApplication retries ({setting} {limit})"
+
+
+def _setback(obj: Subject, state: str) -> Verdict:
+    failure, retry = _failure(obj, state), _retry_left(obj, state)
+    if retry:
+        return obj.waiting(state, f"{failure.message}; {retry}")
+    return replace(failure, phase="failing")
+
+
+def _running(obj: Subject, driver: Entry | None) -> Verdict:
+    if not driver or not is_current(driver):
+        return obj.waiting("DriverMissing", "has no running driver")
+    if obj.get("spec.dynamicAllocation.enabled") is True:
+        return obj.ready("RUNNING")
+    wanted = obj.number("spec.executor.instances")
+    pods = [pod for pod in obj.descendants("Pod") if pod.uid != driver.uid and is_current(pod)]
+    reported = list(obj.mapping("status.executorState").values()).count("RUNNING")
+    running = len(pods) or reported
+    if running < wanted:
+        return obj.waiting("ExecutorsMissing", f"has {running} of {wanted} executors")
+    return obj.ready("RUNNING")
