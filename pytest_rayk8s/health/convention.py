@@ -74,6 +74,10 @@ def _outcome(obj: Subject) -> Verdict | None:
     broken = _first_true(obj, "Stalled", "Degraded", "Error")
     if broken:
         return obj.error(broken.reason or broken.type, broken.message)
+    # Argo CD's conditions have no status: one is there for as long as it holds.
+    for each in obj.conditions():
+        if each.type.endswith("Error") and not each.false and each.status != "Unknown":
+            return obj.after(_since(obj, each), _RETRY_GRACE, obj.error(each.type, each.message))
     done = _first_true(obj, "Succeeded", "Complete", "Completed")
     if done:
         return obj.succeeded(done.reason or done.type)

@@ -36,7 +36,10 @@ def unscheduled(pod: Subject) -> Verdict | None:
         return _gated(pod)
     # The scheduler appends why preemption would not help either, which only repeats the cause.
     message = re.split(r"\.? (?:no new claims to deallocate|preemption:)", scheduled.message)[0]
-    if scheduled.reason != "Unschedulable" or pod.text("status.nominatedNodeName"):
+    nominated = pod.text("status.nominatedNodeName")
+    if nominated:
+        message += f"; room is being made for it on {nominated}"
+    if scheduled.reason != "Unschedulable" or nominated:
         return pod.waiting(scheduled.reason or "Pending", message)
     group = pod.find(*POD_GROUP, pod.text("metadata.annotations", "scheduling.k8s.io/group-name"))
     if group and group.text("status.phase") == "Pending" and group.condition("Unschedulable").true:

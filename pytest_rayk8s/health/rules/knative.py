@@ -14,6 +14,9 @@ from ..replicas import is_current, refused
 from ..subject import Subject
 
 GROUP = "serving.knative.dev"
+#: It waits for its network layer, which may not be installed at all.
+_NETWORK_STEPS = ("IngressNotConfigured", "Uninitialized")
+_NETWORK_STEP = 300.0
 
 
 def _settled(obj: Subject) -> Verdict | None:
@@ -25,7 +28,12 @@ def _settled(obj: Subject) -> Verdict | None:
         return obj.waiting("NotObserved", "its status is about an earlier spec")
     if ready.true:
         return obj.ready()
-    return None if ready.false else obj.waiting(ready.reason or "Deploying", ready.message)
+    if ready.false:
+        return None
+    waiting = obj.waiting(ready.reason or "Deploying", ready.message)
+    if ready.reason in _NETWORK_STEPS:
+        return obj.overdue(ready.since, _NETWORK_STEP, waiting)
+    return waiting
 
 
 def most_telling(obj: Entry) -> Condition:

@@ -10,9 +10,10 @@ from ...model import NODE, Verdict
 from .. import containers
 from ..clocks import ended_at
 from ..deletion import pod_being_deleted
-from ..exits import RECENT, disrupted, failure, judge_exits
+from ..exits import RECENT, Exit, disrupted, failure, judge_exits
 from ..placement import pressure_on, unscheduled
 from ..registry import rule
+from ..replicas import is_current
 from ..subject import Subject
 
 UNREPLACED = 30.0
@@ -27,6 +28,8 @@ _SLOW_SETUP = 120.0
 
 @rule("", "Pod", essential=True, runs_pods=True, retried_by_wrapper=True)
 def pod(obj: Subject) -> Verdict:
+    # A pod that makes pods, like Spark's driver, replaces those that end, or fails in its turn.
+    obj.ignore(child for child in obj.children("Pod") if not is_current(child))
     phase = obj.text("status.phase")
     finite = obj.text("spec.restartPolicy") in ("Never", "OnFailure")
     if phase == "Succeeded" and not (obj.terminating and obj.get("metadata.finalizers")):
@@ -41,6 +44,10 @@ def pod(obj: Subject) -> Verdict:
     return replace(verdict, finite=finite, units=int(current))
 
 
+def _own_exits(obj: Subject) -> list[Exit]:
+    return [exit for exit in obj.memory().exits.values() if exit.pod.uid == obj.uid]
+
+
 def _on_lost_node(obj: Subject) -> Verdict | None:
     name = obj.text("spec.nodeName")
     if obj.was_deleted(*NODE, name, "") and not obj.terminating:
@@ -52,7 +59,7 @@ def _on_lost_node(obj: Subject) -> Verdict | None:
 
 
 def _failed(obj: Subject) -> Verdict:
-    exits, reason = obj.memory().exits.values(), obj.text("status.reason")
+    exits, reason = _own_exits(obj), obj.text("status.reason")
     if reason:
         verdict = obj.failed(reason, f"{reason}: {obj.text('status.message')}".removesuffix(": "))
     elif disrupted(obj):
@@ -78,7 +85,7 @@ def _current(obj: Subject) -> Verdict:
     errors = [verdict for verdict in stuck if verdict.state == "error"]
     if errors:
         return errors[0]
-    exits = obj.memory().exits.values()
+    exits = _own_exits(obj)
     crashed = judge_exits(exits, obj.now)
     if crashed:
         obj.has_stood(max(exit.finished for exit in exits), RECENT)

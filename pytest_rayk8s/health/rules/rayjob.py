@@ -10,7 +10,7 @@ from ..digest import plain, summarize
 from ..entry import Entry
 from ..overdue import SHORT_STEP
 from ..registry import rule
-from ..replicas import refusal, refused, suspension
+from ..replicas import is_current, refusal, refused, suspension
 from ..subject import Subject
 from .ray import OPERATORS, cluster_roles, invalid_spec, ray_group, up_since
 from .ray_resources import amounts_in, lacking
@@ -58,9 +58,16 @@ def ray_job(obj: Subject) -> Verdict:
             return obj.waiting("Retrying", f"{failure.message}; {retry}")
         return replace(failure, phase="failing")
     if outcome == "SUCCEEDED":
-        obj.ignore(obj.children("Job") + obj.children("RayCluster"))
+        # KubeRay waits for its submitter to end, which a sidecar can prevent.
+        obj.ignore(job for job in obj.children("Job") if not any(map(_is_winding_up, obj.children_of(job))))
+        obj.ignore(obj.children("RayCluster"))
         return obj.waiting("Finishing", "has succeeded and is being wound up")
     return _under_way(obj, stage, outcome)
+
+
+def _is_winding_up(pod: Entry) -> bool:
+    codes = [fields.dig(each, "state.terminated.exitCode") for each in pod.items("status.containerStatuses")]
+    return is_current(pod) and 0 in codes
 
 
 def _failure(obj: Subject, outcome: str) -> Verdict:
@@ -114,7 +121,7 @@ def _not_submitted(obj: Subject, waiting: Verdict, since: float) -> Verdict:
         return obj.overdue(since, SHORT_STEP, replace(waiting, message=unknown))
     if waiting.reason == "Waiting":
         return obj.overdue(since, SHORT_STEP, waiting)
-    if waiting.reason == "Initializing":
+    if waiting.reason == "Initializing" or mode == "HTTPMode":
         stalled = f"{waiting.message}, though its cluster's pods are ready"
         return obj.overdue(since, _SUBMIT_STEP, replace(waiting, message=stalled))
     return waiting

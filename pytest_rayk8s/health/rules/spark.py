@@ -44,7 +44,9 @@ def spark_application(obj: Subject) -> Verdict:
     retry = _retry_left(obj, "FAILING")
     if retry and driver:
         obj.excuse([driver], retry)
-    obj.exits_excused = retry
+    # Spark replaces a lost executor, and its driver fails once it has lost too many.
+    obj.ignore(pod for pod in obj.children("Pod") if pod.label(_ROLE) == "executor" and not is_current(pod))
+    obj.exits_excused = retry or "Spark replaces lost executors"
     if state in _BUDGETS:
         return _setback(obj, state)
     if state in ("SUCCEEDING", "PENDING_RERUN", "INVALIDATING"):

@@ -80,6 +80,7 @@ def false(name, reason, message=""):
         (conditions(condition("Ready"), false("Accepted", "Invalid")), "waiting", "error"),
         (conditions(condition("Ready"), condition("Synced"), condition("Accepted")), "ready", "ready"),
         (conditions(condition("Ready"), phase="Failed"), "error", "error"),
+        (conditions({"type": "ComparisonError", "message": "no such path"}), "waiting", "error"),
         ({"state": {"phase": "Running"}}, "ready", "ready"),
         ({"applicationState": {"state": "FAILED"}}, "error", "error"),
         (

@@ -265,3 +265,27 @@ def test_deletion_names_the_child_that_holds_it():
     assert "Job/redis-cleanup" in verdict.message
     clean_up["status"] = {"conditions": [condition("Failed", reason="BackoffLimitExceeded")]}
     assert verdict_of(cluster, head, clean_up, at=6).culprit == "Job/redis-cleanup"
+
+
+def ray_job_saying(outcome, **spec):
+    status = {"jobDeploymentStatus": "Running", "jobStatus": outcome}
+    return make("ray.io/v1", "RayJob", "j", spec=spec, status=status)
+
+
+def test_ray_job_that_has_succeeded_names_the_sidecar_that_keeps_it_open():
+    job = ray_job_saying("SUCCEEDED")
+    submitter = make("batch/v1", "Job", "submitter", job, spec={})
+    held = pod("p", submitter, state=exited(0, 0, "Completed"), policy="Never")
+    held["status"]["containerStatuses"].append({"name": "istio-proxy", "state": {"running": {}}})
+    assert verdict_of(job, submitter, held, at=10).state == "waiting"
+    verdict = verdict_of(job, submitter, held, at=100)
+    assert (*brief(verdict), verdict.culprit) == ("blocked", "SidecarStillRunning", "Pod/p")
+
+
+@pytest.mark.parametrize(("at", "state"), [(100, "waiting"), (200, "blocked")])
+def test_ray_job_that_its_operator_never_submits(at, state):
+    job = ray_job_saying("", submissionMode="HTTPMode", clusterSelector={"ray.io/cluster": "c"})
+    cluster, *pods = ray_cluster()
+    for each in pods:
+        each["status"]["conditions"] = [condition("Ready")]
+    assert verdict_of(job, cluster, *pods, at=at).state == state

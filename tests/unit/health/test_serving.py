@@ -94,6 +94,12 @@ def test_route(configurations, reason, state):
     assert (verdict.state, verdict.culprit) == (state, "Route/route")
 
 
+@pytest.mark.parametrize(("at", "state"), [(100, "waiting"), (400, "blocked")])
+@pytest.mark.parametrize("kind", ["Service", "Route"])
+def test_knative_with_no_network_layer(kind, at, state):
+    assert verdict_of(knative(kind, "Unknown", "IngressNotConfigured"), at=at).state == state
+
+
 def inference_service(*conditions, transition="", failure=""):
     model = {"transitionStatus": transition, "lastFailureInfo": {"reason": failure, "message": "why"}}
     status = {"conditions": list(conditions), "modelStatus": model}

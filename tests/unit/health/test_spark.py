@@ -1,6 +1,6 @@
 import pytest
 
-from ...support.objects import brief, failed_pod, make, pod, verdict_of
+from ...support.objects import brief, exited, failed_pod, make, pod, verdict_of
 
 
 def application(state, attempts=1, executors=0, **spec):
@@ -66,6 +66,17 @@ def test_executors_are_found_under_the_driver():
     obj = application("RUNNING", executors=1)
     driver = pod("driver", obj)
     assert verdict_of(obj, driver, pod("executor", driver)).state == "ready"
+
+
+@pytest.mark.parametrize("owned_by_driver", [True, False])
+def test_lost_executor_is_replaced(owned_by_driver):
+    obj = application("RUNNING", executors=1)
+    driver = pod("driver", obj)
+    owner, role = driver if owned_by_driver else obj, {"spark-role": "executor"}
+    lost = failed_pod("lost", owner, role)
+    lost["status"]["containerStatuses"][0]["state"] = exited(137, 1, "OOMKilled")
+    assert brief(verdict_of(obj, driver, lost, at=60)) == ("waiting", "ExecutorsMissing")
+    assert verdict_of(obj, driver, lost, pod("next", owner, role), at=60).state == "ready"
 
 
 def test_driver_with_no_owner_is_found_by_name():
