@@ -1,4 +1,4 @@
-"""A local folder as the archive that Ray unpacks on its nodes."""
+"""A local folder as the archive that Ray unpacks on its nodes, by Ray's own rules of what to leave out."""
 
 from __future__ import annotations
 
@@ -7,42 +7,93 @@ import io
 import os
 import zipfile
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatch
 from pathlib import Path
+from typing import NamedTuple
+
+from pathspec import GitIgnoreSpec
 
 from ..errors import BadInput
 
-_NEVER = (".git", "__pycache__", ".venv", "venv", "rayk8s-artifacts")
+_RAYS_EXCLUDES = ".git,.venv,venv,__pycache__"
+_EVIDENCE = "rayk8s-artifacts"
 # The dashboard's own limit on a request.
 _MOST_BYTES = 100 * 1024**2
+
+
+class _Rules(NamedTuple):
+    """Patterns, and the folder that they are relative to."""
+
+    folder: Path
+    patterns: GitIgnoreSpec
+
+    def exclude(self, path: Path) -> bool:
+        return self.patterns.match_file(path.relative_to(self.folder).as_posix())
 
 
 def pack(source: Path, excludes: Sequence[str], as_module: bool) -> tuple[str, bytes]:
     """The archive and a name that follows from its content. A module keeps its folder."""
     if not source.is_dir() and not (as_module and source.is_file()):
         raise BadInput(f"{source.absolute()} is not a folder, so it cannot be sent to Ray")
+    if isinstance(excludes, str):
+        raise BadInput(f"excludes is a list of patterns, such as [{excludes!r}]")
     source = source.resolve()
-    top = source.name if as_module else ""
-    files = [source] if source.is_file() else sorted(_files(source, [*_NEVER, *excludes]))
-    if (size := sum(file.stat().st_size for file in files)) > _MOST_BYTES:
+    paths = [source]
+    if source.is_dir():
+        usual = os.environ.get("RAY_OVERRIDE_RUNTIME_ENV_DEFAULT_EXCLUDES", _RAYS_EXCLUDES).split(",")
+        given = _rules(source, [*map(str.strip, usual), _EVIDENCE, *excludes], "excludes")
+        paths = list(_contents(source, [given], above=()))
+    size = sum(path.stat().st_size for path in paths)
+    if size > _MOST_BYTES:
         raise BadInput(
             f"{source} holds {size >> 20} MiB and Ray takes {_MOST_BYTES >> 20}; "
-            "leave files out with runtime_env={'excludes': [...]}"
+            "leave files out with a .rayignore, or with runtime_env={'excludes': [...]}"
         )
+    archive = _zipped(paths, source.parent if as_module else source)
+    return f"_ray_pkg_{hashlib.sha256(archive).hexdigest()[:16]}.zip", archive
+
+
+def _contents(folder: Path, rules: list[_Rules], above: tuple[Path, ...]) -> Iterator[Path]:
+    """The files and empty folders that no rule excludes. Like Ray, it follows links."""
+    rules = [*rules, *_ignore_files(folder)]
+    above = (*above, folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if any(each.exclude(path) for each in rules):
+            continue
+        if path.is_file() or (path.is_dir() and not any(path.iterdir())):
+            yield path
+        elif path.is_dir() and path.resolve() not in above:
+            yield from _contents(path, rules, above)
+
+
+def _ignore_files(folder: Path) -> list[_Rules]:
+    names = [".gitignore", ".rayignore"]
+    if os.environ.get("RAY_RUNTIME_ENV_IGNORE_GITIGNORE") == "1":
+        names.remove(".gitignore")
+    found = []
+    for file in [folder / name for name in names if (folder / name).is_file()]:
+        try:
+            text = file.read_text(encoding="utf-8-sig", errors="surrogateescape")
+        except OSError as error:
+            raise BadInput(f"{file} cannot be read: {error.strerror}") from None
+        if "\0" in text:
+            # Read as it is, it would exclude nothing, and what it names may be secret.
+            raise BadInput(f"{file} is not UTF-8 text, which git and Ray need; save it as UTF-8")
+        found.append(_rules(folder, text.splitlines(), str(file)))
+    return found
+
+
+def _rules(folder: Path, lines: Sequence[str], origin: str) -> _Rules:
+    try:
+        return _Rules(folder, GitIgnoreSpec.from_lines(lines))
+    except (ValueError, TypeError) as error:
+        raise BadInput(f"{origin} has a pattern that cannot be read: {error}") from None
+
+
+def _zipped(paths: Sequence[Path], root: Path) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for file in files:
-            member = zipfile.ZipInfo(Path(top, file.relative_to(source)).as_posix())
-            member.external_attr = file.stat().st_mode << 16
-            archive.writestr(member, file.read_bytes(), zipfile.ZIP_DEFLATED)
-    return f"_ray_pkg_{hashlib.sha256(buffer.getvalue()).hexdigest()[:16]}.zip", buffer.getvalue()
-
-
-def _files(root: Path, patterns: Sequence[str]) -> Iterator[Path]:
-    def wanted(path: Path) -> bool:
-        forms = (path.name, path.relative_to(root).as_posix())
-        return not any(fnmatch(form, pattern.strip("/")) for form in forms for pattern in patterns)
-
-    for folder, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if wanted(Path(folder, name))]
-        yield from (path for name in names if (path := Path(folder, name)).is_file() and wanted(path))
+        for path in paths:
+            member = zipfile.ZipInfo(path.relative_to(root).as_posix() + ("/" if path.is_dir() else ""))
+            member.external_attr = path.stat().st_mode << 16
+            archive.writestr(member, b"" if path.is_dir() else path.read_bytes(), zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()

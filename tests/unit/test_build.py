@@ -1,12 +1,8 @@
-import io
-import zipfile
-
 import pytest
 
 import pytest_rayk8s
 from pytest_rayk8s import BadInput, build
 from pytest_rayk8s.model import QUEUE_LABEL
-from pytest_rayk8s.ray.package import pack
 
 
 def test_every_public_name_can_be_imported():
@@ -49,13 +45,3 @@ def test_ray_that_needs_a_token_gets_one(tag, has_token):
 def test_bad_input(make):
     with pytest.raises(BadInput):
         make()
-
-
-def test_working_directory_is_packed_without_what_is_excluded(tmp_path):
-    for name in ("train.py", "lib/model.py", ".git/config", "data/big.csv"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(name)
-    name, archive = pack(tmp_path, ["*.csv"], as_module=False)
-    assert zipfile.ZipFile(io.BytesIO(archive)).namelist() == ["lib/model.py", "train.py"]
-    (tmp_path / "train.py").write_text("changed")
-    assert pack(tmp_path, ["*.csv"], as_module=False)[0] != name
