@@ -6,8 +6,10 @@ PYTEST = $(BIN)/pytest $(ARGS)
 EMBEDDED = --rayk8s-provider embedded
 KIND = --rayk8s-provider kind
 STACKS ?= kueue appwrapper mcad
+STACK_TESTS = $(PYTEST) $(EMBEDDED) -n 3 --rayk8s-stack appwrapper tests/stacks/test_stacks.py
 
 .PHONY: setup manual demo test lint test-promises test-lifetime test-stacks test-sdk sdk-setup test-packaging
+.PHONY: ray-setup test-kind-ray test-versions
 .PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak coverage mutants mistakes mistakes-kind
 
 setup: $(VENV)/.installed
@@ -20,10 +22,10 @@ $(VENV)/.installed: pyproject.toml
 demo: setup
 	$(PYTEST) -v examples/test_first.py
 
-# The second line is skipped, visibly, where no container engine answers.
+# The second line is skipped, visibly, where no container engine answers or its images cannot be had.
 test: setup
 	$(PYTEST) $(EMBEDDED) -n 3 tests/runs tests/embedded tests/anywhere tests/unit
-	RAYK8S_STRICT=0 $(PYTEST) tests/kind/test_real_work.py
+	RAYK8S_STRICT=0 $(PYTEST) -rs tests/kind/test_real_work.py
 
 lint: setup
 	$(BIN)/ruff check .
@@ -77,7 +79,27 @@ test-kind: manual .venv-sdk-0.40.1/.installed
 	.venv-sdk-0.40.1/$(SDK_TESTS) $(KIND) -k real_job
 
 test-kind-platform: setup
-	$(PYTEST) $(KIND) tests/kind/test_platform.py
+	$(PYTEST) $(KIND) tests/kind/test_platform.py tests/kind/test_images.py
+
+# The builders pick the image of the Ray that is installed.
+RAY ?= 2.61.0
+
+.venv-ray-%/.installed: $(VENV)/.installed
+	$(BIN)/uv --system-certs venv --quiet --clear --python 3.11 $(@D)
+	$(BIN)/uv --system-certs pip install --quiet --python $(@D) 'ray[client]==$*' --editable '.[test]'
+	touch $@
+
+ray-setup: .venv-ray-$(RAY)/.installed
+
+test-kind-ray: ray-setup manual
+	.venv-ray-$(RAY)/bin/pytest $(ARGS) $(KIND) tests/kind/test_real_work.py tests/kind/test_ray_versions.py \
+		$(MANUAL)/test_page_ray_jobs.py
+
+# Versions other than the pins. Each operator is built once, which takes minutes.
+test-versions: setup
+	for version in v1.5.0 v1.8.0; do $(STACK_TESTS) --rayk8s-component kuberay=$$version || exit; done
+	$(STACK_TESTS) --rayk8s-component kueue=v0.17.0
+	$(STACK_TESTS) --rayk8s-k8s 1.30
 
 test-kind-stacks: setup
 	for stack in $(STACKS); do $(PYTEST) $(KIND) -n 3 --rayk8s-stack $$stack tests/stacks/test_stacks.py || exit; done

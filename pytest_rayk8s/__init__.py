@@ -29,14 +29,17 @@ if TYPE_CHECKING:
     from .health.subject import Subject
     from .kube.channels import ExecResult, Forward
     from .model import Change, History, Verdict
+    from .ray.dashboard import Answer, Dashboard
     from .stacks import Component, Local, Stack, register_stack, stack_named
 
 __all__ = [
+    "Answer",
     "AsyncSandbox",
     "BadInput",
     "Change",
     "Cluster",
     "Component",
+    "Dashboard",
     "ExecResult",
     "Forward",
     "History",
@@ -66,7 +69,15 @@ __all__ = [
 ]
 
 # Lightest first: the first that has a name provides it.
-_MODULES = ("errors", "model", "health.subject", "health.registry", "stacks", "kube.channels")
+_MODULES = (
+    "errors",
+    "model",
+    "health.subject",
+    "health.registry",
+    "stacks",
+    "kube.channels",
+    "ray.dashboard",
+)
 _HANDLES = ("asynchronous", "platform")
 
 

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import copy
-import functools
 import json
 import math
 import os
-import re
-import sys
 from collections.abc import Mapping, Sequence
-from importlib import metadata
 from typing import Any
 
 from . import fields
 from .errors import BadInput
 from .fields import Object
 from .model import QUEUE_LABEL
+from .ray_images import default_ray_image as default_ray_image
+from .ray_images import ray_groups as ray_groups
+from .ray_images import replace_image as replace_image
+from .ray_images import revise_auth
 
 __all__ = ["appwrapper", "job", "ray_cluster", "ray_job", "ray_service"]
 
 Amount = float | str
 GPU = "nvidia.com/gpu"
-_PINNED_RAY_IMAGE = "rayproject/ray:2.58.0-py311"
-_NEEDS_TOKEN = (2, 61)
+#: A limit takes no room on a node. A head runs a dashboard too, and KubeRay's samples give it this much.
+_MEMORY_LIMIT, _HEAD_MEMORY_LIMIT = "3Gi", "5Gi"
 _WRAPPER_APIS = {"v1beta2": "workload.codeflare.dev/v1beta2", "v1beta1": "workload.codeflare.dev/v1beta1"}
 _HELLO_SERVE = """\
 from ray import serve
@@ -102,6 +102,7 @@ def ray_job(
         "submitterPodTemplate": _pod("ray-job-submitter", image, "50m", None, 0, None, None),
     }
     spec["submitterPodTemplate"]["spec"]["restartPolicy"] = "Never"
+    revise_auth(spec, tokens_work=True)
     if deadline is not None:
         spec["activeDeadlineSeconds"] = deadline
     if runtime_env:
@@ -125,7 +126,7 @@ def ray_service(
     source = {"path": "serve_app.py", "fieldRef": {"fieldPath": "metadata.annotations['rayk8s.dev/code']"}}
     for group in ray_groups(cluster_spec):
         # An annotation carries the code, so that the service stays one object.
-        group["template"]["metadata"] = {"annotations": {"rayk8s.dev/code": code}}
+        group["template"].setdefault("metadata", {}).setdefault("annotations", {})["rayk8s.dev/code"] = code
         pod = group["template"]["spec"]
         pod["volumes"] = [{"name": "code", "downwardAPI": {"items": [dict(source)]}}]
         pod["containers"][0]["volumeMounts"] = [{"name": "code", "mountPath": "/rayk8s"}]
@@ -186,31 +187,6 @@ def unique(prefix: str) -> str:
     return f"{prefix}-{os.urandom(3).hex()}"
 
 
-@functools.cache
-def default_ray_image() -> str:
-    """Ray's client works only with the same Ray and Python on both sides."""
-    try:
-        return f"rayproject/ray:{metadata.version('ray')}-py{sys.version_info[0]}{sys.version_info[1]}"
-    except metadata.PackageNotFoundError:
-        return _PINNED_RAY_IMAGE
-
-
-def ray_groups(cluster_spec: Object) -> list[Object]:
-    return [fields.mapping(cluster_spec, "headGroupSpec"), *fields.items(cluster_spec, "workerGroupSpecs")]
-
-
-def replace_image(value: Any, old: str, new: str) -> None:
-    """Swap an image wherever it is used, and keep each cluster's Ray version in step."""
-    for part in fields.nested(value):
-        heads = fields.items(part, "headGroupSpec.template.spec.containers")
-        if heads and heads[0].get("image") == old and (tag := re.search(r":((\d+)\.(\d+)\.\d+)", new)):
-            part["rayVersion"] = tag[1]
-            if (int(tag[2]), int(tag[3])) >= _NEEDS_TOKEN:
-                part.setdefault("authOptions", {"mode": "token"})
-        if part.get("image") == old:
-            part["image"] = new
-
-
 def _cluster_spec(options: Mapping[str, Any]) -> Object:
     spec: Object = ray_cluster(**{"workers": 0, **options})["spec"]
     if not options.get("workers"):
@@ -249,7 +225,9 @@ def _pod(
     node_selector: Mapping[str, str] | None,
 ) -> Object:
     cards = {GPU: as_quantity("gpus", gpus)} if gpus else {}
-    asked, most = ("256Mi", "3Gi") if memory is None else [as_quantity("memory", memory)] * 2
+    asked, most = "256Mi", _HEAD_MEMORY_LIMIT if name == "ray-head" else _MEMORY_LIMIT
+    if memory is not None:
+        asked = most = as_quantity("memory", memory)
     requests, limits = {"cpu": as_quantity("cpu", cpu), "memory": asked}, {"memory": most}
     container: Object = {"name": name, "image": image, "imagePullPolicy": "IfNotPresent"}
     container["resources"] = {"requests": requests | cards, "limits": limits | cards}

@@ -5,20 +5,17 @@ from __future__ import annotations
 import contextlib
 import logging
 from collections.abc import Sequence
-from concurrent import futures
-from functools import partial
 
-from .. import build, fields
+from .. import fields
 from ..errors import Rejected, SetupError, WaitTimeout
 from ..fields import Object
-from ..health.rules.wrappers import wrapped_templates
-from ..host.processes import in_background
 from ..kube import deadline
 from ..kube.client import Applied
 from ..model import CRD, Key, Verdict
 from ..stacks.install import in_order, wait_until_served
 from ..suppressing import logged
-from . import addressing, conflicts, waits
+from . import addressing, conflicts, dropped, waits
+from .images import prepare_ray_images
 from .scope import Scope
 from .wrapped import check_wrapped
 
@@ -38,34 +35,14 @@ def apply_all(
     return [stored[id(manifest)] for manifest in manifests]
 
 
-def load_ray_images(scope: Scope, obj: Object) -> None:
-    """Ray images that the local engine holds are side-loaded, since they take minutes to pull."""
-    usual, chosen = build.default_ray_image(), scope.provider.settings.images.get("ray")
-    if chosen:
-        build.replace_image(obj, usual, chosen)
-    is_rays = any(
-        fields.text(each, "apiVersion").startswith("ray.io/") for each in [obj, *wrapped_templates(obj)]
-    )
-    containers = [each for part in fields.nested(obj) for each in fields.items(part, "containers")]
-    for image in {fields.text(container, "image") for container in containers} - {""}:
-        if is_rays or image in (usual, chosen):
-            _load_image(scope, Key.of(obj), image)
-
-
-def _load_image(scope: Scope, key: Key, image: str) -> None:
-    loading = in_background(partial(scope.provider.load_image, image, if_held=True))
-    if futures.wait([loading], deadline.left(3600)).not_done:
-        raise _timed_out(key, "LoadingImage", f"the image {image} is still being loaded into the cluster")
-    loading.result()
-
-
 def _apply(scope: Scope, manifest: Object, force: bool, recreate: bool) -> Object:
     scope.redactor.learn(manifest)
     obj = addressing.addressed(scope, manifest)
     key = Key.of(obj)
-    load_ray_images(scope, obj)
+    prepare_ray_images(scope, obj)
     try:
         check_wrapped(scope, obj)
+        dropped.check_clusters(scope, obj)
         live, replaced = _find(scope, obj), None
         if live and (recreate or _is_terminating(live)):
             _make_way(scope, obj, live)
@@ -75,6 +52,7 @@ def _apply(scope: Scope, manifest: Object, force: bool, recreate: bool) -> Objec
             applied = _send(scope, obj, live, force)
             if scope.made:
                 scope.made.note(applied.object, created=applied.created, replaces=replaced)
+        dropped.report(key, obj, applied.object)
     except Rejected as refusal:
         message = scope.redactor.text(f"{key} was refused: {refusal}")
         raise Rejected(message, refusal.status, refusal.reason, refusal.conflicts) from None

@@ -7,7 +7,7 @@ import contextlib
 import contextvars
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from concurrent import futures
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
@@ -16,6 +16,7 @@ from ..fields import Object
 from ..host.processes import in_background
 from ..kube import deadline
 from ..model import History
+from ..ray.dashboard import Answer
 from ..waiting import cancellation
 from .cluster import Cluster
 from .job import Job
@@ -138,6 +139,23 @@ class AsyncJob(AsyncResource[Job]):
     fail = _awaited(Job.fail)
 
 
+class AsyncDashboard:
+    """A `Dashboard` whose requests are awaited. Each goes to the present head."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    async def get(self, path: str, *, timeout: float = 60) -> Answer:
+        return await self.request("GET", path, timeout=timeout)
+
+    async def request(
+        self, method: str, path: str, *, json: Any = None, body: bytes | None = None, timeout: float = 60
+    ) -> Answer:
+        return await _off_loop(
+            lambda: self._cluster.dashboard.request(method, path, json=json, body=body, timeout=timeout)
+        )
+
+
 class AsyncCluster(AsyncResource[Cluster]):
     @property
     def head(self) -> AsyncPod:
@@ -149,6 +167,24 @@ class AsyncCluster(AsyncResource[Cluster]):
     @property
     def sdk(self) -> Any:
         return self.sync.sdk
+
+    @property
+    def token(self) -> Awaitable[str | None]:
+        """It has to be read from a Secret: `await cluster.token`."""
+        return _off_loop(lambda: self.sync.token)
+
+    @property
+    def dashboard(self) -> AsyncDashboard:
+        return AsyncDashboard(self.sync)
+
+    @contextlib.asynccontextmanager
+    async def connect(self, **options: Any) -> AsyncIterator[Any]:
+        """`Cluster.connect`, for `async with`."""
+        block = contextlib.ExitStack()
+        try:
+            yield await _off_loop(lambda: block.enter_context(self.sync.connect(**options)))
+        finally:
+            await _off_loop(block.close)
 
     scale = _awaited(Cluster.scale)
     forward = _awaited(Cluster.forward)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import build, fields
@@ -13,9 +14,11 @@ from ..fields import Object
 from ..health.entry import Entry
 from ..kube.channels import Forward
 from ..model import QUEUE_LABEL, WORKLOAD
+from ..ray import client
+from ..ray.dashboard import Dashboard
 from . import scaling, waits
 from .applying import apply_all
-from .dashboard import DASHBOARD_PORT, job_api
+from .dashboard import CLIENT_PORT, DASHBOARD_PORT, job_api, port_of, token_of
 from .job import Job, SubmittedJob
 from .resource import Pod, Resource
 
@@ -30,7 +33,45 @@ class Cluster(Resource):
     @property
     def head(self) -> Pod:
         """Its present head pod."""
-        return Pod(self._scope, self._head_in(self._scope.look_at(self._top).tree).object)
+        return Pod(self._scope, self._present_head().object)
+
+    @property
+    def token(self) -> str | None:
+        """The token that its dashboard and Ray's client ask for; None if they ask for none."""
+        return token_of(self._scope, self._present_head())
+
+    @property
+    def dashboard(self) -> Dashboard:
+        """Its present head's dashboard, with the token. Its port closes with the sandbox.
+
+        >>> cluster.dashboard.get("/api/version").json()["ray_version"]
+        """
+        self._scope.need_containers("reach Ray's dashboard")
+        return job_api(self._scope, self._present_head()).dashboard
+
+    @contextlib.contextmanager
+    def connect(self, **options: Any) -> Iterator[Any]:
+        """Connect this process to the cluster with `ray.init`, once it is ready, until the block ends.
+
+        Args:
+            options: For `ray.init`, such as `namespace` or `runtime_env`.
+
+        Raises:
+            SetupError: `ray[client]` is not installed, or this process is connected already.
+
+        >>> with cluster.connect():
+        ...     assert ray.get(ray.remote(lambda: 2 + 2).remote()) == 4
+        """
+        self._scope.need_containers("connect Ray's client")
+        ray = client.installed_ray()
+        self._scope.redactor.learn(options)
+        self.wait_ready(idle_period=0)
+        head = self._present_head()
+        with (
+            Forward(self._scope.client, head.key, port_of(head, "client", CLIENT_PORT)) as forward,
+            client.connected(ray, forward.address, token_of(self._scope, head), options) as context,
+        ):
+            yield context
 
     def scale(self, workers: int, group: str | None = None) -> Cluster:
         """Set a worker group's size. A queued or wrapped cluster is deleted and created again.
@@ -96,6 +137,9 @@ class Cluster(Resource):
         """
         with waits.ending_within(timeout, f"no job was submitted to {self.key}"):
             return self.submit(entrypoint, **options).wait(timeout=timeout)
+
+    def _present_head(self) -> Entry:
+        return self._head_in(self._scope.look_at(self._top).tree)
 
     def _head_in(self, tree: list[Entry]) -> Entry:
         heads = self._pods_in(tree, "head")

@@ -1,4 +1,4 @@
-"""Reaching a Ray cluster's job API, with no ingress and no Ray on the host."""
+"""Reaching a Ray cluster's head, with no ingress and no Ray on the host."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from ..ray.jobs import JobApi
 from .scope import Scope
 
 DASHBOARD_PORT = 8265
+CLIENT_PORT = 10001
 
 
 def job_api(scope: Scope, head: Entry) -> JobApi:
@@ -23,27 +24,32 @@ def job_api(scope: Scope, head: Entry) -> JobApi:
     return scope.job_apis[head.uid]
 
 
-def _open(scope: Scope, head: Entry) -> JobApi:
-    container = head.items("spec.containers")[0]
-    ports = {port.get("name"): port["containerPort"] for port in fields.items(container, "ports")}
-    token = _token(scope, container)
+def port_of(head: Entry, name: str, usual: int) -> int:
+    ports = fields.items(head.items("spec.containers")[0], "ports")
+    return next((fields.number(port, "containerPort") for port in ports if port.get("name") == name), usual)
+
+
+def token_of(scope: Scope, head: Entry) -> str | None:
+    """The token in the head's environment. From then on it is masked wherever we show text."""
+    variables = {each.get("name"): each for each in fields.items(head.items("spec.containers")[0], "env")}
+    variable = variables.get("RAY_AUTH_TOKEN")
+    if not variable or fields.text(variables.get("RAY_AUTH_MODE"), "value") == "disabled":
+        return None
+    source = fields.mapping(variable, "valueFrom.secretKeyRef")
+    token = _from_secret(scope, source) if source else fields.text(variable, "value")
     scope.redactor.learn_values([token])
-    forward = scope.closing.enter_context(
-        Forward(scope.client, head.key, ports.get("dashboard", DASHBOARD_PORT))
-    )
+    return token
+
+
+def _from_secret(scope: Scope, source: fields.Object) -> str:
+    secret = scope.client.find(Key(SECRET, scope.namespace, source["name"]))
+    encoded = fields.text(secret, "data", source["key"])
+    if not encoded:
+        raise SetupError(f"Ray's token is not in Secret/{source['name']}, under {source['key']}")
+    return base64.b64decode(encoded).decode().strip()
+
+
+def _open(scope: Scope, head: Entry) -> JobApi:
+    token, port = token_of(scope, head), port_of(head, "dashboard", DASHBOARD_PORT)
+    forward = scope.closing.enter_context(Forward(scope.client, head.key, port))
     return scope.closing.enter_context(contextlib.closing(JobApi(forward.url, token)))
-
-
-def _token(scope: Scope, container: fields.Object) -> str:
-    for variable in fields.items(container, "env"):
-        if variable.get("name") != "RAY_AUTH_TOKEN":
-            continue
-        source = fields.mapping(variable, "valueFrom.secretKeyRef")
-        if not source:
-            return fields.text(variable, "value")
-        secret = scope.client.find(Key(SECRET, scope.namespace, source["name"]))
-        encoded = fields.text(secret, "data", source["key"])
-        if not encoded:
-            raise SetupError(f"Ray's token is not in Secret/{source['name']}, under {source['key']}")
-        return base64.b64decode(encoded).decode().strip()
-    return ""

@@ -104,7 +104,16 @@ class Platform:
             self._session.lease.note_change()
 
     def load_image(self, image: str) -> None:
-        """Copy an image from the local engine to the nodes that lack it. Simulated pods need none."""
+        """Copy an image from the local engine to the nodes that lack it. Simulated pods need none.
+
+        Args:
+            image: Its name, as pods give it. The engine pulls it if need be.
+
+        Raises:
+            SetupError: The engine lacks it and cannot pull it.
+
+        >>> rayk8s_platform.load_image("my/model:dev")
+        """
         self._provider.load_image(image)
 
 

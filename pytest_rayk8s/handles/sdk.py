@@ -11,8 +11,8 @@ from ..integrations import sdk
 from ..integrations.sdk_requests import Requests
 from ..model import RAY_CLUSTER, Key
 from ..waiting.offline import split_target
-from .applying import load_ray_images
 from .cluster import Cluster
+from .images import prepare_ray_images
 from .kinds import handle_for
 from .scope import Scope
 
@@ -24,6 +24,7 @@ _SMALL_SINCE_0_17: Object = {"num_workers": 1}
 for _role in ("head", "worker"):
     _SMALL_SINCE_0_17 |= {f"{_role}_cpu_requests": "100m", f"{_role}_cpu_limits": "2"}
     _SMALL_SINCE_0_17 |= {f"{_role}_memory_requests": "512M", f"{_role}_memory_limits": "3G"}
+_SMALL_SINCE_0_17["head_memory_limits"] = "5G"
 
 
 class _Host:
@@ -34,7 +35,7 @@ class _Host:
     def prepare(self, obj: Object) -> None:
         self._scope.redactor.learn(obj)
         self._adjust_containers(obj)
-        load_ray_images(self._scope, obj)
+        prepare_ray_images(self._scope, obj)
 
     def made(self, obj: Object) -> None:
         """The server has answered 201. It does that for reviews too, which are not stored."""

@@ -78,11 +78,15 @@ class Provider(ABC):
         """Only a provider that `can_be_scripted` has one."""
         raise NotImplementedError
 
-    def load_image(self, image: str, *, if_held: bool = False) -> None:
-        if not if_held:
-            raise SetupError(
-                f"images cannot be loaded into an {self.name} cluster; push {image} to a registry"
-            )
+    def ray_image(self, usual: str) -> str:
+        """What takes the place of the builders' usual Ray image here."""
+        return self.settings.images.get("ray") or usual
+
+    def load_image(self, image: str) -> None:
+        raise SetupError(f"images cannot be loaded into an {self.name} cluster; push {image} to a registry")
+
+    def offer_image(self, image: str, *, may_pull: bool) -> None:  # noqa: B027 - most providers cannot
+        """Spare the nodes a pull, where that is possible. It never fails for want of the image."""
 
     def add_node(self, request: NodeRequest, sandbox: str) -> str:
         """Gives the node's name. It is marked so that `nodes.take_back` can undo this for that sandbox."""

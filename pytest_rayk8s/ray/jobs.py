@@ -9,24 +9,22 @@ from typing import Any
 from urllib.parse import quote
 
 import tenacity
-import urllib3
 
 from ..errors import Rejected, Unreachable
 from ..fields import Object
-from ..kube import bounded, deadline
+from ..kube import deadline
+from .dashboard import Dashboard
 from .package import pack
 
 _RETRY_SECONDS = 30
 
 
 class JobApi:
-    def __init__(self, url: str, token: str = "") -> None:
-        self._url = url
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._pool = bounded.bound(urllib3.PoolManager(retries=False))
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self.dashboard = Dashboard(url, token)
 
     def close(self) -> None:
-        self._pool.connection_from_url(self._url).close()
+        self.dashboard.close()
 
     def submit(self, id: str, entrypoint: str, runtime_env: Mapping[str, Any]) -> None:
         environment = dict(runtime_env)
@@ -73,20 +71,11 @@ class JobApi:
         return retrying(self._request, method, path, body)
 
     def _request(self, method: str, path: str, body: bytes | None = None, timeout: float = 60) -> bytes:
-        left = deadline.left(timeout)
-        if not left:
-            raise Unreachable("no time was left to ask Ray's dashboard")
-        try:
-            with deadline.within(left):
-                response = self._pool.urlopen(
-                    method, self._url + path, body=body, headers=self._headers, timeout=left, redirect=False
-                )
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise Unreachable(f"Ray's dashboard did not answer: {error}") from None
-        if response.status >= 300:
-            said = response.data.decode(errors="replace").strip()[-2000:]
-            raise Rejected(f"Ray's dashboard answered {response.status}: {said}", response.status)
-        return response.data
+        answer = self.dashboard.request(method, path, body=body, timeout=timeout)
+        if answer.status >= 300:
+            said = answer.text.strip()[-2000:]
+            raise Rejected(f"Ray's dashboard answered {answer.status}: {said}", answer.status)
+        return answer.content
 
 
 def _is_transient(error: BaseException) -> bool:

@@ -28,11 +28,11 @@ _HINTS = (
     (r"InvalidImageName", "correct the image's name"),
     (
         _PULL + r"(?:429 |(?i:too ?many ?requests|rate.?limit))",
-        "the registry limits anonymous pulls: pull the image with your login and use platform.load_image()",
+        "the registry limits anonymous pulls: platform.load_image() pulls with your login",
     ),
     (
         _PULL + r"x509",
-        "the node does not trust the registry's certificate: pull it here and use platform.load_image()",
+        "the node does not trust the registry's certificate: platform.load_image() pulls with your engine",
     ),
     (
         _PULL + r"(?:no such host|dial tcp|server misbehaving)",
@@ -74,6 +74,10 @@ _HINTS = (
     (r"ProbeCannotRun", "add that program to the image, or give the container probes of its own"),
     (r"executable file not found", "the image has no such program: check the container's command"),
     (r"No module named '([\w.]+)'", r"add \1 to the image, the working_dir or the runtime_env"),
+    (
+        r"no authentication token was found",
+        "from 2.61 Ray needs a token: set authOptions.mode to token, or RAY_AUTH_MODE=disabled in each pod",
+    ),
     (r"HeadUnreachable", "check the head's port and Service, the cluster's DNS, and any NetworkPolicy"),
     (
         r"keeps the pod alive",

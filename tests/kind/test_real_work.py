@@ -59,6 +59,10 @@ class TestOneCluster:
         with pytest.raises(OSError, match="refused"):
             direct.open(forward.url)
 
+    def test_dashboard_carries_the_token(self, cluster):
+        assert cluster.dashboard.get("/api/jobs/").status == 200
+        assert cluster.dashboard.headers == {"Authorization": f"Bearer {cluster.token}"}
+
     def test_worker_that_goes_during_a_job_raises(self, cluster):
         job = cluster.submit(SLEEP).wait_ready(idle_period=0)
         worker = cluster.pods(role="worker")[0].delete()

@@ -96,7 +96,7 @@ class Embedded(OwnProvider):
             if prepared.program:
                 self._depend_on(install.as_operator(component))
 
-    def load_image(self, image: str, *, if_held: bool = False) -> None:
+    def load_image(self, image: str) -> None:
         """Simulated pods pull nothing."""
 
     def add_node(self, request: NodeRequest, sandbox: str) -> str:

@@ -24,11 +24,15 @@ class Engine:
     address: Mapping[str, str]
 
     @property
+    def users_env(self) -> dict[str, str]:
+        """With the user's proxies, which Podman needs for a pull."""
+        kept = {name: value for name, value in environment().items() if name not in _ADDRESS}
+        return {**kept, **self.address, "KIND_EXPERIMENTAL_PROVIDER": self.name}
+
+    @property
     def env(self) -> dict[str, str]:
         # kind hands proxy variables to its nodes, whose loopback is not ours.
-        kept = {name: value for name, value in environment().items() if not _is_loopback_proxy(name, value)}
-        kept = {name: value for name, value in kept.items() if name not in _ADDRESS}
-        return {**kept, **self.address, "KIND_EXPERIMENTAL_PROVIDER": self.name}
+        return {name: value for name, value in self.users_env.items() if not _is_loopback_proxy(name, value)}
 
     def run(
         self, *words: str | Path, timeout: float = 60, check: bool = True
@@ -37,10 +41,9 @@ class Engine:
 
 
 def _is_loopback_proxy(name: str, value: str) -> bool:
-    host = (
-        urlsplit(value if "//" in value else f"//{value}").hostname if name.lower().endswith("_proxy") else ""
-    )
-    return name.lower() != "no_proxy" and is_loopback(host or "")
+    if not name.lower().endswith("_proxy") or name.lower() == "no_proxy":
+        return False
+    return is_loopback(urlsplit(value if "//" in value else f"//{value}").hostname or "")
 
 
 @functools.cache
@@ -50,6 +53,15 @@ def find_engine() -> Engine | None:
     wanted = os.environ.get("KIND_EXPERIMENTAL_PROVIDER")
     for name in [wanted] if wanted else ["docker", "podman"]:
         engine = Engine(name, address)
-        if shutil.which(name) and engine.run("ps", "--quiet", timeout=20, check=False).returncode == 0:
+        if not shutil.which(name) or (not wanted and _is_an_alias(engine)):
+            continue
+        if engine.run("ps", "--quiet", timeout=20, check=False).returncode == 0:
             return engine
     return None
+
+
+def _is_an_alias(engine: Engine) -> bool:
+    """Fedora's `docker` is Podman, which refuses what kind asks of Docker. This is kind's own check."""
+    if engine.name != "docker":
+        return False
+    return not engine.run("-v", timeout=20, check=False).stdout.startswith("Docker version")

@@ -13,7 +13,7 @@ from ...errors import SetupError
 from ...host.golang import ARCHITECTURE
 from .engine import Engine
 
-_CTR = ("ctr", "--namespace=k8s.io", "images")
+CTR = ("ctr", "--namespace=k8s.io", "images")
 _SOURCE = "rayk8s.dev/source"
 # The type of the ELF header that names a dynamic loader.
 _NEEDS_LOADER = struct.pack("<I", 3)
@@ -32,11 +32,17 @@ def save(engine: Engine, image: str, archive: Path) -> None:
         engine.run("save", "-o", archive, "--", image, timeout=1800)
 
 
+def listed_on(engine: Engine, node: str) -> dict[str, list[str]]:
+    """By full name, the cells of each image's row in containerd's list."""
+    listing = map(str.split, engine.run("exec", node, *CTR, "list").stdout.splitlines())
+    return {cells[0]: cells for cells in listing if len(cells) > 2}
+
+
 def is_on(engine: Engine, node: str, image: str, id: str) -> bool:
     """Whether the node has this very image under this name."""
-    listing = map(str.split, engine.run("exec", node, *_CTR, "list").stdout.splitlines())
-    rows = {cells[0]: cells for cells in listing if len(cells) > 2}
-    if not (row := rows.get(full_name(image))):
+    rows = listed_on(engine, node)
+    row = rows.get(full_name(image))
+    if not row:
         return False
     # Docker's id is the digest of the configuration in its old store, and of the manifest in its new one.
     same = {f"sha256:{id}", *rows.get(f"sha256:{id}", [])[2:3]}
@@ -45,7 +51,7 @@ def is_on(engine: Engine, node: str, image: str, id: str) -> bool:
 
 def mark(engine: Engine, node: str, image: str, id: str) -> None:
     """Saving one platform of several gives another digest, so the source's id is noted on the copy."""
-    engine.run("exec", node, *_CTR, "label", full_name(image), f"{_SOURCE}={id}", check=False)
+    engine.run("exec", node, *CTR, "label", full_name(image), f"{_SOURCE}={id}", check=False)
 
 
 def full_name(image: str) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 import yaml
@@ -34,14 +35,23 @@ from ...waiting.lines import operator_from
 from .. import in_cluster
 from ..base import Capabilities, NodeRequest, OwnProvider
 from ..nodes import Loan, lend
-from . import configuration, images
+from . import advice, configuration, images, loading, pulling
 from .engine import Engine, find_engine
 
 _DNS = Key(DEPLOYMENT, "kube-system", "coredns")
 _DEFAULT_ACCOUNT = Key(ObjectKind("", "ServiceAccount"), "default", "default")
 _API_SERVERS = Key(ObjectKind("discovery.k8s.io", "EndpointSlice"), "default", "kubernetes")
-#: A component's objects, and the archive of its image if nodes need not pull that.
-Staged = tuple[in_cluster.Prepared, "Path | None"]
+
+
+class _Archive(NamedTuple):
+    path: Path
+    image: str
+
+
+class _Staged(NamedTuple):
+    prepared: in_cluster.Prepared
+    #: None if the nodes must pull the operator's image.
+    archive: _Archive | None
 
 
 def _required_engine() -> Engine:
@@ -52,7 +62,7 @@ def _required_engine() -> Engine:
 
 
 def _operator_image(component: Component, settings: Settings) -> str:
-    """The image that is copied from the engine if the engine holds it."""
+    """The image that is copied from the engine."""
     if component.binary or component.build_image:
         return ""
     if component.tagged_image:
@@ -117,18 +127,35 @@ class Kind(OwnProvider):
             install.check_needs(self.client, component)
             self._install([in_background(partial(self._stage, component))])
 
-    def load_image(self, image: str, *, if_held: bool = False) -> None:
-        if not (id := images.id_in(self.engine, image)):
-            if if_held:
-                return
-            raise SetupError(f"{self.engine.name} does not hold the image {image}; build or pull it first")
+    def ray_image(self, usual: str) -> str:
+        # Not every release of Ray has one tag for both processors, but each has this one.
+        native = f"{usual}-aarch64" if golang.ARCHITECTURE == "arm64" else usual
+        return self.settings.images.get("ray") or native
+
+    def load_image(self, image: str) -> None:
+        self._copy_to_nodes(image, pulling.ensure_held(self.engine, image))
+
+    def offer_image(self, image: str, *, may_pull: bool) -> None:
+        id = images.id_in(self.engine, image)
+        if not id and may_pull and not self._is_on_every_node(image):
+            id = pulling.held_or_left_to_nodes(self.engine, image)
+        if id:
+            self._copy_to_nodes(image, id)
+
+    def _is_on_every_node(self, image: str) -> bool:
+        return all(images.full_name(image) in images.listed_on(self.engine, node) for node in self._nodes())
+
+    def _copy_to_nodes(self, image: str, id: str) -> None:
         # Workers of one run ask for the same image at the same time.
         with filelock.FileLock(self.folder / f"image-{id[:16]}.lock"):
-            if lacking := [node for node in self._nodes() if not images.is_on(self.engine, node, image, id)]:
-                progress.info("loading %s into the cluster", image)
-                with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-                    images.save(self.engine, image, Path(folder, "image.tar"))
-                    self._load(Path(folder, "image.tar"), lacking)
+            lacking = [node for node in self._nodes() if not images.is_on(self.engine, node, image, id)]
+            if not lacking:
+                return
+            progress.info("loading %s into the cluster", image)
+            with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+                archive = _Archive(Path(folder, "image.tar"), image)
+                images.save(self.engine, image, archive.path)
+                self._load(archive, lacking)
             for node in lacking:
                 images.mark(self.engine, node, image, id)
 
@@ -156,21 +183,17 @@ class Kind(OwnProvider):
         return run([kind, *words, "--name", self.record.name], timeout=timeout, env=self.engine.env).stdout
 
     def _create(self, config: Path) -> None:
-        progress.info(
-            "creating the kind cluster %s (about 30 s; longer if its image must be pulled)", self.record.name
-        )
         image = configuration.node_image(self.settings)
-        given = ["--image", image] if image else []
-        self._kind(
-            "create",
-            "cluster",
-            "--config",
-            config,
-            "--kubeconfig",
-            self.folder / "kubeconfig",
-            *given,
-            timeout=1200,
-        )
+        options: list[str | Path] = ["--config", config, "--kubeconfig", self.folder / "kubeconfig"]
+        try:
+            if image:
+                # kind would pull it in silence.
+                pulling.ensure_held(self.engine, image)
+                options += ["--image", image]
+            progress.info("creating the kind cluster %s (about 30 s)", self.record.name)
+            self._kind("create", "cluster", *options, timeout=1200)
+        except SetupError as error:
+            raise advice.cannot_create(self.engine, error) from None
 
     def _connect_with_kubeconfig(self) -> None:
         try:
@@ -227,24 +250,24 @@ class Kind(OwnProvider):
         with logged("see kube-proxy start", SetupError):
             install.until(has_started, 15, lambda: "not every node has reported it")
 
-    def _stage(self, component: Component) -> Staged:
+    def _stage(self, component: Component) -> _Staged:
         """All that needs no cluster."""
-        image, archive = component.tagged_image, self.folder / f"{component.name}.tar"
+        path = self.folder / f"{component.name}.tar"
         if component.binary or component.build_image:
             built = component.binary or golang.build(
                 component.module, component.version, component.package, "linux"
             )
-            return in_cluster.prepare(
-                self, component, images.from_program(component.name, built, archive)
-            ), archive
-        prepared = in_cluster.prepare(self, component, image)
+            image = images.from_program(component.name, built, path)
+            return _Staged(in_cluster.prepare(self, component, image), _Archive(path, image))
+        prepared = in_cluster.prepare(self, component, component.tagged_image)
         deployment = edits.operator_of(prepared[1])
-        if deployment and images.id_in(self.engine, image := edits.manager_of(deployment)["image"]):
-            images.save(self.engine, image, archive)
-            return prepared, archive
-        return prepared, None
+        image = edits.manager_of(deployment)["image"] if deployment else ""
+        if not image or not pulling.held_or_left_to_nodes(self.engine, image):
+            return _Staged(prepared, None)
+        images.save(self.engine, image, path)
+        return _Staged(prepared, _Archive(path, image))
 
-    def _install(self, staging: Sequence[Future[Staged]]) -> None:
+    def _install(self, staging: Sequence[Future[_Staged]]) -> None:
         staged = [future.result() for future in staging]
         prepared = [each for each, _ in staged]
         loads = [partial(self._load, archive, self._nodes()) for _, archive in staged if archive]
@@ -258,6 +281,6 @@ class Kind(OwnProvider):
             if deployment:
                 self._depend_on(install.as_operator(component, deployment))
 
-    def _load(self, archive: Path, nodes: Sequence[str]) -> None:
-        self._kind("load", "image-archive", archive, "--nodes", ",".join(nodes), timeout=1800)
-        archive.unlink()
+    def _load(self, archive: _Archive, nodes: Sequence[str]) -> None:
+        together(*(partial(loading.load, self.engine, node, *archive) for node in nodes))
+        archive.path.unlink()

@@ -1,0 +1,56 @@
+"""Putting an image's archive on a node. `kind load` refuses nodes that are newer than itself."""
+
+from __future__ import annotations
+
+import json
+import re
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+from ...errors import SetupError
+from ...host.processes import Child, end_of, tail
+from .engine import Engine
+from .images import CTR, full_name
+
+_TIMEOUT = 1800
+#: Where containerd 1 and 2 name the snapshotter that pods use.
+_SNAPSHOTTER = re.compile(
+    r"""\[plugins\.["']io\.containerd\.(?:grpc\.v1\.cri["']\.containerd|cri\.v1\.images["'])\]"""
+    r"""(?:\n(?!\s*\[).*)*?\n\s*snapshotter = ["']([\w-]+)"""
+)
+
+
+def load(engine: Engine, node: str, archive: Path, image: str) -> None:
+    """Afterwards a pod on the node finds it under the name `image`."""
+    snapshotter = snapshotter_in(engine.run("exec", node, "containerd", "config", "dump").stdout)
+    options = ["--all-platforms", "--digests", f"--snapshotter={snapshotter}"]
+    _feed(engine, ["exec", "--privileged", "-i", node, *CTR, "import", *options, "-"], archive)
+    names = [full_name(name) for name in _names_in(archive)]
+    if names and full_name(image) not in names and "@" not in image:
+        # Podman calls what it builds `localhost/…`.
+        engine.run("exec", node, *CTR, "tag", "--force", names[0], full_name(image))
+
+
+def snapshotter_in(configuration: str) -> str:
+    found = _SNAPSHOTTER.search(configuration)
+    return found[1] if found else "overlayfs"
+
+
+def _feed(engine: Engine, words: list[str], archive: Path) -> None:
+    with archive.open("rb") as content, tempfile.NamedTemporaryFile() as output:
+        child = Child([engine.name, *words], engine.env, stdin=content, stdout=output, stderr=output)
+        try:
+            if child.process.wait(_TIMEOUT):
+                raise SetupError(f"an image cannot be loaded into a node:\n{tail(end_of(Path(output.name)))}")
+        except subprocess.TimeoutExpired:
+            raise SetupError(f"an image was not loaded into a node within {_TIMEOUT} s") from None
+        finally:
+            child.stop()
+
+
+def _names_in(archive: Path) -> list[str]:
+    with tarfile.open(archive) as tar:
+        manifest = tar.extractfile("manifest.json")
+        return list(json.load(manifest)[0].get("RepoTags") or ()) if manifest else []

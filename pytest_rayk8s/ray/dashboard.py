@@ -1,0 +1,81 @@
+"""Requests to a Ray dashboard that has been forwarded to loopback."""
+
+from __future__ import annotations
+
+import json as json_module
+from dataclasses import dataclass, field
+from typing import Any
+
+import urllib3
+
+from ..errors import BadInput, Unreachable
+from ..kube import bounded, deadline
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An HTTP response, whatever its status."""
+
+    status: int
+    content: bytes = field(repr=False)
+
+    @property
+    def text(self) -> str:
+        return self.content.decode(errors="replace")
+
+    def json(self) -> Any:
+        return json_module.loads(self.content)
+
+
+class Dashboard:
+    """A head's dashboard. Each request carries the cluster's token, if it has one."""
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        #: For a client of your own, such as Ray's `JobSubmissionClient(url, headers=headers)`.
+        self.url = url
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._pool = bounded.bound(urllib3.PoolManager(retries=False))
+
+    def close(self) -> None:
+        self._pool.connection_from_url(self.url).close()
+
+    def get(self, path: str, *, timeout: float = 60) -> Answer:
+        """`request` with the method GET.
+
+        >>> cluster.dashboard.get("/api/version").json()["ray_version"]
+        """
+        return self.request("GET", path, timeout=timeout)
+
+    def request(
+        self, method: str, path: str, *, json: Any = None, body: bytes | None = None, timeout: float = 60
+    ) -> Answer:
+        """Send one request. Redirects are not followed.
+
+        Args:
+            method: Such as "PUT".
+            path: It begins with a slash, and may have a query.
+            json: A value to send as JSON.
+            body: Bytes to send instead.
+            timeout: Seconds for the whole exchange.
+
+        Raises:
+            Unreachable: There was no answer.
+
+        >>> cluster.dashboard.request("POST", "/api/jobs/", json={"entrypoint": "true"}).status
+        """
+        if not path.startswith("/"):
+            raise BadInput(f"a dashboard's path begins with a slash, such as '/api/version', not {path!r}")
+        headers = dict(self.headers)
+        if json is not None:
+            body, headers["Content-Type"] = json_module.dumps(json).encode(), "application/json"
+        left = deadline.left(timeout)
+        if not left:
+            raise Unreachable("no time was left to ask Ray's dashboard")
+        try:
+            with deadline.within(left):
+                response = self._pool.urlopen(
+                    method, self.url + path, body=body, headers=headers, timeout=left, redirect=False
+                )
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise Unreachable(f"Ray's dashboard did not answer: {error}") from None
+        return Answer(response.status, response.data)

@@ -1,0 +1,136 @@
+"""What follows from a cluster's image: the Ray version that it declares, and whether it gets a token.
+
+From 2.61, Ray does not start unless it has a token or is told that it needs none. Only the tag of one of
+Ray's own images tells its version, so any other is told that it needs none, which every version accepts.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from importlib import metadata
+from typing import Any
+
+from . import fields
+from .fields import Object
+
+_PINNED = "rayproject/ray:2.58.0-py311"
+_RAYS_OWN = re.compile(r"(?:^|/)ray(?:-ml|-llm)?:((\d+)\.(\d+)\.\d+)")
+_NEEDS_TOKEN = (2, 61)
+#: KubeRay gives no token to a cluster that declares less.
+_FIRST_WITH_TOKENS = "2.52.0"
+_NO_AUTH = {"name": "RAY_AUTH_MODE", "value": "disabled"}
+#: On the head's template, where the choice was ours and not the user's: "token" or "none".
+_OUR_CHOICE = "rayk8s.dev/auth"
+
+
+@functools.cache
+def default_ray_image() -> str:
+    """Ray's client works only with the same Ray and Python on both sides."""
+    try:
+        return f"rayproject/ray:{metadata.version('ray')}-py{sys.version_info[0]}{sys.version_info[1]}"
+    except metadata.PackageNotFoundError:
+        return _PINNED
+
+
+def ray_groups(cluster_spec: Object) -> list[Object]:
+    return [fields.mapping(cluster_spec, "headGroupSpec"), *fields.items(cluster_spec, "workerGroupSpecs")]
+
+
+def cluster_specs(value: Any) -> list[Object]:
+    """The spec of each Ray cluster in an object, at any depth."""
+    return [part for part in fields.nested(value) if _image_of(part) is not None]
+
+
+def replace_image(value: Any, old: str, new: str) -> None:
+    """Swap an image wherever it is used, and keep each cluster's version and token in step."""
+    affected = [spec for spec in cluster_specs(value) if _image_of(spec) == old]
+    for part in fields.nested(value):
+        if part.get("image") == old:
+            part["image"] = new
+    for spec in affected:
+        tag = _RAYS_OWN.search(new)
+        if tag:
+            spec["rayVersion"] = tag[1]
+        elif _RAYS_OWN.search(old):
+            spec.pop("rayVersion", None)
+        _choose_auth(spec, tokens_work=True)
+        _tell_submitter(value, spec)
+
+
+def has_our_token(cluster_spec: Object) -> bool:
+    """Whether it has a token only because its Ray would not start without one."""
+    return _choice_in(cluster_spec) == "token"
+
+
+def revise_auth(value: Any, *, tokens_work: bool) -> None:
+    """Make our choices again, for a manifest that may have been edited and a stack that is now known."""
+    for spec in cluster_specs(value):
+        if _choice_in(spec):
+            _choose_auth(spec, tokens_work=tokens_work)
+            _tell_submitter(value, spec)
+
+
+def _image_of(cluster_spec: Object) -> str | None:
+    containers = fields.items(cluster_spec, "headGroupSpec.template.spec.containers")
+    return fields.text(containers[0], "image") if containers else None
+
+
+def _choice_in(cluster_spec: Object) -> str:
+    return fields.text(cluster_spec, "headGroupSpec.template.metadata.annotations", _OUR_CHOICE)
+
+
+def _ray_containers(cluster_spec: Object) -> list[Object]:
+    """With the autoscaler's options, which take an environment as a container does."""
+    found = [fields.items(group, "template.spec.containers")[:1] for group in ray_groups(cluster_spec)]
+    containers = [container for first in found for container in first]
+    if cluster_spec.get("enableInTreeAutoscaling"):
+        containers.append(cluster_spec.setdefault("autoscalerOptions", {}))
+    return containers
+
+
+def _choose_auth(spec: Object, *, tokens_work: bool) -> None:
+    _undo_choice(spec)
+    if "authOptions" in spec:
+        spec.setdefault("rayVersion", _FIRST_WITH_TOKENS)
+        return
+    head = fields.items(spec, "headGroupSpec.template.spec.containers")[0]
+    if any(fields.text(each, "name").startswith("RAY_AUTH_") for each in fields.items(head, "env")):
+        return
+    tag = _RAYS_OWN.search(fields.text(head, "image"))
+    if tag and (int(tag[2]), int(tag[3])) < _NEEDS_TOKEN:
+        return
+    if tag and tokens_work:
+        spec["authOptions"] = {"mode": "token"}
+    else:
+        for container in _ray_containers(spec):
+            _set_no_auth(container, True)
+    template = spec["headGroupSpec"]["template"]
+    annotations = template.setdefault("metadata", {}).setdefault("annotations", {})
+    annotations[_OUR_CHOICE] = "token" if "authOptions" in spec else "none"
+
+
+def _undo_choice(spec: Object) -> None:
+    choice = fields.mapping(spec, "headGroupSpec.template.metadata.annotations").pop(_OUR_CHOICE, "")
+    if choice == "token" and spec.get("authOptions") == {"mode": "token"}:
+        del spec["authOptions"]
+    if choice == "none":
+        for container in _ray_containers(spec):
+            _set_no_auth(container, False)
+
+
+def _tell_submitter(value: Any, cluster_spec: Object) -> None:
+    """A RayJob's submitter runs Ray too. KubeRay gives it the token, if there is one."""
+    head = _ray_containers(cluster_spec)[0]
+    for job in fields.nested(value):
+        if job.get("rayClusterSpec") is cluster_spec:
+            for submitter in fields.items(job, "submitterPodTemplate.spec.containers")[:1]:
+                _set_no_auth(submitter, _NO_AUTH in fields.items(head, "env"))
+
+
+def _set_no_auth(container: Object, wanted: bool) -> None:
+    others = [variable for variable in fields.items(container, "env") if variable != _NO_AUTH]
+    container["env"] = [*others, dict(_NO_AUTH)] if wanted else others
+    if not container["env"]:
+        del container["env"]

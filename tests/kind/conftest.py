@@ -1,0 +1,22 @@
+import pytest
+
+from pytest_rayk8s import build, stack_named
+from pytest_rayk8s.plugin.options import settings_of
+from pytest_rayk8s.providers.kind import configuration, pulling
+from pytest_rayk8s.providers.kind.engine import find_engine
+
+from ..support import SHELL_IMAGE
+
+
+@pytest.fixture(scope="session", autouse=True)
+def images_can_be_had(request):
+    """An engine may answer on a machine with no route out. With the provider named, that is an error."""
+    settings, engine = settings_of(request.config), find_engine()
+    if settings.provider != "auto" or not engine:
+        return
+    operator = stack_named("kuberay").components[0].tagged_image
+    for image in (operator, SHELL_IMAGE, configuration.node_image(settings), build.default_ray_image()):
+        try:
+            pulling.ensure_held(engine, image)
+        except pulling.PullFailed as failure:
+            pytest.skip(str(failure))

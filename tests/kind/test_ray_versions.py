@@ -1,0 +1,45 @@
+"""What differs between versions of Ray. It runs the image of the Ray that is installed beside it."""
+
+import asyncio
+import os
+
+import pytest
+
+from pytest_rayk8s import SetupError, build
+from pytest_rayk8s.handles.asynchronous import AsyncCluster
+from pytest_rayk8s.providers.kind import pulling
+from pytest_rayk8s.providers.kind.engine import find_engine
+
+ray = pytest.importorskip("ray")
+pytestmark = pytest.mark.rayk8s(containers=True)
+
+
+@pytest.fixture(scope="module")
+def my_model():
+    """The same Ray, under a tag that looks like an old version."""
+    engine, image = find_engine(), f"my/{build.unique('model')}:1.0.0"
+    pulling.ensure_held(engine, build.default_ray_image())
+    engine.run("tag", build.default_ray_image(), image)
+    yield image
+    engine.run("rmi", image)
+
+
+@pytest.mark.parametrize("token_auth", [True, False])
+def test_any_image_gives_its_dashboard_and_its_client(rayk8s, my_model, token_auth):
+    cluster = rayk8s.apply(build.ray_cluster(image=my_model, workers=0, token_auth=token_auth)).wait_ready()
+    assert (cluster.token is not None) == token_auth
+    assert cluster.dashboard.get("/api/version").json()["ray_version"] == ray.__version__
+    assert asyncio.run(AsyncCluster(cluster).dashboard.get("/api/jobs/absent")).status == 404
+    before = dict(os.environ)
+    with cluster.connect(namespace="mine"):
+        assert ray.get(ray.remote(lambda: os.uname().nodename).remote()) == cluster.head.name
+        with pytest.raises(SetupError, match="connected to Ray already"), cluster.connect():
+            pass
+    assert not ray.is_initialized()
+    assert {name: value for name, value in os.environ.items() if name.startswith("RAY_AUTH")} == {
+        name: value for name, value in before.items() if name.startswith("RAY_AUTH")
+    }
+
+
+def test_ray_job_on_any_image(rayk8s, my_model):
+    assert "42" in rayk8s.apply(build.ray_job("python -c 'print(6 * 7)'", image=my_model)).wait().logs()

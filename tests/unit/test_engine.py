@@ -1,0 +1,78 @@
+"""Telling engines and nodes apart. Real engines are in tests/kind."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from pytest_rayk8s import SetupError
+from pytest_rayk8s.providers.kind import advice, provider
+from pytest_rayk8s.providers.kind.engine import Engine, find_engine
+from pytest_rayk8s.providers.kind.loading import snapshotter_in
+from pytest_rayk8s.settings import Settings
+
+
+@pytest.mark.parametrize(
+    ("says", "engine"),
+    [
+        ("Docker version 28.1.1", "docker"),
+        ("podman version 5.2.0", "podman"),
+        ("docker version 4.3.1", "podman"),
+    ],
+)
+def test_docker_command_that_is_podman(tmp_path, monkeypatch, says, engine):
+    for name in ("docker", "podman"):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho '{says}'\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("KIND_EXPERIMENTAL_PROVIDER", raising=False)
+    assert find_engine.__wrapped__().name == engine
+
+
+def test_loopback_proxy_is_for_the_engine_and_not_for_its_nodes(monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:3128")
+    engine = Engine("podman", {})
+    assert ("HTTPS_PROXY" in engine.users_env, "HTTPS_PROXY" in engine.env) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("configuration", "snapshotter"),
+    [
+        (
+            '[plugins."io.containerd.grpc.v1.cri".containerd]\n    a = 1\n    snapshotter = "zfs"',
+            "zfs",
+        ),
+        (
+            "version = 4\n  [plugins.'io.containerd.cri.v1.images']\n    snapshotter = 'fuse-overlayfs'",
+            "fuse-overlayfs",
+        ),
+        (
+            "[plugins.'io.containerd.cri.v1.images']\n  a = 1\n  [other]\n  snapshotter = 'native'",
+            "overlayfs",
+        ),
+    ],
+)
+def test_snapshotter_of_any_containerd(configuration, snapshotter):
+    assert snapshotter_in(configuration) == snapshotter
+
+
+@pytest.mark.parametrize(
+    ("said", "remedy"),
+    [
+        ('running kind with rootless provider requires setting systemd property "Delegate=yes"', "cgroup v2"),
+        ("write /var/lib: no space left on device", "podman system prune"),
+        ("something new", "kind create cluster"),
+    ],
+)
+def test_engine_that_cannot_run_kind(said, remedy):
+    message = str(advice.cannot_create(Engine("podman", {}), SetupError(said)))
+    assert all(words in message for words in (said, remedy, "--rayk8s-provider embedded"))
+
+
+@pytest.mark.parametrize(
+    ("processor", "images", "expected"),
+    [("amd64", {}, "ray:1"), ("arm64", {}, "ray:1-aarch64"), ("arm64", {"ray": "mine:1"}, "mine:1")],
+)
+def test_ray_image_fits_the_processor(monkeypatch, tmp_path, processor, images, expected):
+    monkeypatch.setattr(provider.golang, "ARCHITECTURE", processor)
+    record = SimpleNamespace(folder=tmp_path)
+    assert provider.Kind(Settings("kind", images=images), record).ray_image("ray:1") == expected

@@ -1,0 +1,89 @@
+"""Which clusters get a token, and which are told that they need none."""
+
+import copy
+
+import pytest
+
+from pytest_rayk8s import build, fields
+from pytest_rayk8s.ray_images import cluster_specs, replace_image, revise_auth
+
+OLD, NEW, MINE = "rayproject/ray:2.58.0-py311", "mirror.test/rayproject/ray:2.61.0", "my/model:dev"
+
+
+def auth_of(obj):
+    """Its Ray version, and "token", "disabled" or "" for how each of its containers stands."""
+    (spec,) = cluster_specs(obj)
+    containers = [each for part in fields.nested(obj) for each in fields.items(part, "containers")]
+    modes = {
+        next((var["value"] for var in each.get("env", []) if var["name"] == "RAY_AUTH_MODE"), "")
+        for each in containers
+    }
+    assert len(modes) == 1, "its containers disagree"
+    return spec.get("rayVersion"), modes.pop() + fields.text(spec, "authOptions.mode")
+
+
+@pytest.mark.parametrize("builder", [build.ray_cluster, build.ray_job, build.ray_service])
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"image": OLD}, ("2.58.0", "")),
+        ({"image": NEW}, ("2.61.0", "token")),
+        ({"image": MINE}, (None, "disabled")),
+        ({"image": "rayproject/ray:latest"}, (None, "disabled")),
+        ({"image": "my/model:1.2.0"}, (None, "disabled")),
+        ({"image": "my/xray:3.0.0"}, (None, "disabled")),
+        ({"image": MINE, "token_auth": True}, ("2.52.0", "token")),
+        ({"image": OLD, "token_auth": True}, ("2.58.0", "token")),
+    ],
+)
+def test_every_image_can_start(builder, options, expected):
+    assert auth_of(builder(workers=1, **options)) == expected
+
+
+def test_users_own_environment_decides():
+    assert auth_of(build.ray_cluster(image=MINE, env={"RAY_AUTH_MODE": "token"})) == (None, "token")
+    assert auth_of(build.ray_cluster(image=NEW, env={"RAY_AUTH_MODE": "disabled"})) == ("2.61.0", "disabled")
+
+
+@pytest.mark.parametrize("old", [OLD, NEW, MINE])
+@pytest.mark.parametrize("new", [OLD, NEW, MINE, "rayproject/ray:2.46.0"])
+def test_replaced_image_is_as_if_it_had_been_given(old, new):
+    job = build.ray_job(image=old, workers=1)
+    replace_image(job, old, new)
+    assert auth_of(job) == auth_of(build.ray_job(image=new, workers=1))
+
+
+@pytest.mark.parametrize(("asked", "expected"), [(False, "disabled"), (True, "token")])
+def test_only_a_token_that_nobody_asked_for_gives_way(asked, expected):
+    job = build.ray_job(image=NEW, token_auth=asked)
+    revise_auth(job, tokens_work=False)
+    assert auth_of(job)[1] == expected
+
+
+def test_token_that_is_added_by_hand_is_not_switched_off():
+    job = build.ray_job(image=MINE)
+    job["spec"]["rayClusterSpec"]["authOptions"] = {"mode": "token"}
+    revise_auth(job, tokens_work=True)
+    assert auth_of(job) == ("2.52.0", "token")
+
+
+def test_autoscaler_is_told_too():
+    cluster = build.ray_cluster(image=MINE)
+    cluster["spec"]["enableInTreeAutoscaling"] = True
+    revise_auth(cluster, tokens_work=True)
+    assert cluster["spec"]["autoscalerOptions"]["env"] == [{"name": "RAY_AUTH_MODE", "value": "disabled"}]
+
+
+def test_users_manifest_is_left_as_written():
+    head = {"template": {"spec": {"containers": [{"name": "ray", "image": NEW}]}}}
+    cluster = {"kind": "RayCluster", "spec": {"headGroupSpec": head}}
+    before = copy.deepcopy(cluster)
+    revise_auth(cluster, tokens_work=False)
+    assert cluster == before
+
+
+@pytest.mark.parametrize(("memory", "limits"), [(None, ["5Gi", "3Gi"]), ("1Gi", ["1Gi", "1Gi"])])
+def test_head_has_more_room(memory, limits):
+    groups = build.ray_groups(build.ray_cluster(memory=memory)["spec"])
+    containers = [group["template"]["spec"]["containers"][0] for group in groups]
+    assert [each["resources"]["limits"]["memory"] for each in containers] == limits
