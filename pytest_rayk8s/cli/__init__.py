@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 from ..errors import Rayk8sError
 from ..model import GOALS
@@ -42,6 +43,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         logger.removeHandler(handler)
 
 
+class _ShowVersion(argparse.Action):
+    """argparse's own would have every command pay for looking the version up."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *ignored: Any, **named: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"{parser.prog} {version('pytest-rayk8s')}")
+        parser.exit()
+
+
 def _add_options(command: argparse.ArgumentParser, names: Sequence[str]) -> None:
     for option in OPTIONS:
         if option.name in names:
@@ -53,6 +64,7 @@ def _add_options(command: argparse.ArgumentParser, names: Sequence[str]) -> None
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="rayk8s", description="Judge and run Ray stacks on Kubernetes.")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, run: str, purpose: str, epilog: str | None = None) -> argparse.ArgumentParser:
@@ -110,4 +122,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     down.add_argument("--context", metavar="NAME", help="of that kubeconfig")
     command("doctor", "doctor:doctor", "check this machine, and say how to fix what is wrong")
+    cache = command("cache", "cache:cache", "show where the cache is, and its size")
+    cache.add_argument("--clear", action="store_true", help="empty it; the next run fetches and builds again")
     return parser

@@ -1,4 +1,4 @@
-"""The per-user cache. A folder in it is whole or absent, whoever is interrupted and whenever."""
+"""The per-user cache. An entry is whole or is made again, whoever is interrupted and whatever is damaged."""
 
 from __future__ import annotations
 
@@ -10,62 +10,106 @@ from collections.abc import Callable
 from pathlib import Path
 
 import filelock
-import platformdirs
 
 from ..errors import SetupError
+from . import seal
+from .folders import cache_folder, needing_room, state_folder, writing
+
+__all__ = ["cache_folder", "cached", "progress", "state_folder", "write_private"]
 
 progress = logging.getLogger("pytest_rayk8s.progress")
-_APPLICATION = "pytest-rayk8s"
-_DONE = ".complete"
+#: The cache's folders. The user may have named a folder that holds other things too.
+SECTIONS = ("programs", "packages", "operators", "modules", "sources", "rendered", "states")
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("RAYK8S_CACHE_DIR") or platformdirs.user_cache_dir(_APPLICATION)).absolute()
-
-
-def state_folder() -> Path:
-    """Holds the records of running platforms, which must not travel with a cache that CI restores."""
-    return Path(os.environ.get("RAYK8S_STATE_DIR") or platformdirs.user_state_dir(_APPLICATION)).absolute()
+def entry(section: str, name: str) -> Path:
+    """Where the entry `name` of one of the `SECTIONS` is, or would be."""
+    return cache_folder() / section / re.sub(r"[^\w.+-]+", "_", name)
 
 
 def cached(section: str, name: str, fill: Callable[[Path], None]) -> Path:
-    """A folder that `fill` has filled, once for all processes."""
-    folder = cache_folder() / section / re.sub(r"[^\w.+-]+", "_", name)
-    if (folder / _DONE).exists():
+    """A folder that has been filled once for all processes, and again if it was damaged since.
+
+    Args:
+        section: One of the `SECTIONS`.
+        name: Says all that the content depends on.
+        fill: Is given the empty folder.
+    """
+    folder = entry(section, name)
+    if seal.is_whole(folder):
         return folder
-    lock = filelock.FileLock(f"{folder}.lock")
-    try:
+    lock = _lock_of(folder)
+    with writing(folder.parent):
         folder.parent.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire(timeout=0)
         except filelock.Timeout:
             progress.info("waiting for another run to prepare %s", name)
             lock.acquire()
-    except OSError as error:
-        raise SetupError(f"the cache cannot be written: {error}; set RAYK8S_CACHE_DIR") from None
     try:
-        if not (folder / _DONE).exists():
+        if not seal.is_whole(folder):
             _fill(folder, fill)
     finally:
         lock.release()
     return folder
 
 
+def _lock_of(folder: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(f"{folder}.lock")
+
+
 def _fill(folder: Path, fill: Callable[[Path], None]) -> None:
+    if seal.is_sealed(folder):
+        progress.info("%s is damaged, and is made again", folder)
     # Filled in place, because conda packages write their own location into their files.
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir()
     try:
-        fill(folder)
+        with writing(folder), needing_room(folder):
+            _remove(folder)
+            folder.mkdir()
+            fill(folder)
+            seal.seal(folder)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    (folder / _DONE).touch()
+
+
+def _remove(folder: Path) -> None:
+    if folder.is_dir() and not folder.is_symlink():
+        seal.unseal(folder)
+        shutil.rmtree(folder)
+    else:
+        folder.unlink(missing_ok=True)
+
+
+def entries(section: str) -> list[Path]:
+    """The folders that we made in `section`, whole or not."""
+    folders = [path for path in sorted((cache_folder() / section).glob("*")) if path.is_dir()]
+    return [folder for folder in folders if _is_ours(folder)]
+
+
+def _is_ours(folder: Path) -> bool:
+    is_conda_index = folder == entry("packages", "repodata")
+    return is_conda_index or seal.is_sealed(folder) or Path(f"{folder}.lock").exists()
+
+
+def discard(folder: Path) -> None:
+    """Remove `folder`, one of the `entries`, unless another run is making it."""
+    lock = _lock_of(folder)
+    with writing(folder):
+        try:
+            with lock.acquire(timeout=0):
+                _remove(folder)
+        except filelock.Timeout:
+            raise SetupError(f"another run is making {folder}") from None
 
 
 def write_private(path: Path, content: str | bytes) -> Path:
-    """Write a file that only this user can read, and that nobody sees half-written."""
+    """Write `content` to `path`, so that only this user can read it and nobody sees it half-written."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-        file.write(content.encode() if isinstance(content, str) else content)
-    return draft.replace(path)
+    with writing(path):
+        try:
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+            return draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)

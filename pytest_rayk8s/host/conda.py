@@ -6,6 +6,7 @@ import asyncio
 import os
 import re
 import sys
+import tempfile
 from pathlib import Path
 
 import rattler
@@ -32,7 +33,9 @@ async def _install(spec: str, prefix: Path, cache: Path) -> None:
         raise SolverError(
             f"no such version; it has {', '.join(list(newest.values())[-8:]) or 'none'}"
         ) from None
-    await rattler.install(records, prefix, cache_dir=cache, show_progress=False)
+    # Installed files are links to the unpacked ones, so a kept package would bring back their damage.
+    with tempfile.TemporaryDirectory(dir=prefix) as unpacked:
+        await rattler.install(records, prefix, cache_dir=Path(unpacked), show_progress=False)
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from ..errors import SetupError
+from .folders import temporary_folder, writing
 
 T = TypeVar("T")
 Command = Sequence["str | Path"]
@@ -83,9 +84,7 @@ def run(
 ) -> subprocess.CompletedProcess[str]:
     """Run a program to its end. With `check`, failure is a `SetupError` with the end of its output."""
     words = [Path(command[0]).name, *map(str, command[1:3])]
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        given.write(feed.encode())
-        given.seek(0)
+    with _scratch(feed) as given, _scratch() as out, _scratch() as err:
         child = Child(
             command, environment() if env is None else env, cwd, stdin=given, stdout=out, stderr=err
         )
@@ -105,6 +104,15 @@ def run(
         how = f"did not end within {timeout:g}s" if timed_out else f"failed with exit code {code}"
         raise SetupError(f"`{' '.join(words)}` {how}:\n{tail(result.stderr or result.stdout)}")
     return result
+
+
+def _scratch(content: str = "") -> IO[bytes]:
+    with writing(temporary_folder()), contextlib.ExitStack() as undo:
+        file = undo.enter_context(tempfile.TemporaryFile())
+        file.write(content.encode())
+        file.seek(0)
+        undo.pop_all()
+    return file
 
 
 def _text(file: IO[bytes]) -> str:

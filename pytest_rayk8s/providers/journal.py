@@ -24,7 +24,7 @@ from .identity import Identity
 
 logger = logging.getLogger("pytest_rayk8s")
 FORMAT = 1
-_UNREADABLE = (OSError, ValueError, KeyError, TypeError)
+_UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError)
 
 
 class Claim(NamedTuple):
@@ -213,6 +213,8 @@ def _object_entry(sandbox: str, key: Key, claim: Claim) -> Object:
 
 
 def _apply(entry: Object, inventories: dict[str, Inventory]) -> None:
+    if None in entry.values():
+        raise ValueError("an entry holds a null")
     sandbox = entry["sandbox"]
     inventory = inventories.setdefault(sandbox, Inventory(sandbox))
     match entry["type"]:

@@ -16,6 +16,7 @@ import filelock
 
 from ..errors import Rayk8sError, SetupError
 from ..host.cache import progress, state_folder
+from ..host.folders import needing_room, writing
 from ..host.processes import stop_children
 from ..host.programs import DEFAULT_KUBERNETES
 from ..settings import Settings
@@ -143,8 +144,7 @@ def _find_or_create(settings: Settings, run: str, dedicated: bool) -> Lease:
     if not run and not settings.reuse:
         return _create(plan, "")
     scope = "reuse" if settings.reuse else Path(run).name
-    (state_folder() / "locks").mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(state_folder() / "locks" / f"{plan.fingerprint}-{scope}"):
+    with _locked(f"{plan.fingerprint}-{scope}"):
         for record in plan.candidates(run):
             adopted = _adopt(record, settings, stack, run)
             if adopted:
@@ -155,6 +155,16 @@ def _find_or_create(settings: Settings, run: str, dedicated: bool) -> Lease:
         return lease
 
 
+@contextlib.contextmanager
+def _locked(name: str) -> Iterator[None]:
+    folder = state_folder() / "locks"
+    with contextlib.ExitStack() as held:
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            held.enter_context(filelock.FileLock(folder / name))
+        yield
+
+
 def _create(plan: Plan, run: str, *, reusable: bool = True) -> Lease:
     # Taken before the start, so that a file that is edited meanwhile counts as changed.
     contents = plan.contents if reusable else None
@@ -163,7 +173,7 @@ def _create(plan: Plan, run: str, *, reusable: bool = True) -> Lease:
         plan.provider.name, stack=plan.stack.name, fingerprint=fingerprint, run=run
     )
     provider = plan.provider(plan.settings, record)
-    with _undone_on_failure(Lease(provider, plan.stack, record, lock)) as lease:
+    with _undone_on_failure(Lease(provider, plan.stack, record, lock)) as lease, needing_room(record.folder):
         provider.start(plan.stack.components)
         record.update(
             operators=[operator_line(operator) for operator in provider.operators.values()],

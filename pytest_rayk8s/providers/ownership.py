@@ -13,15 +13,19 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
+from .. import fields
 from ..errors import SetupError
 from ..host.cache import state_folder, write_private
+from ..host.folders import writing
 from ..suppressing import logged
 from .identity import Identity
 from .journal import discard_journals
+from .record_checks import check_fields
 
 logger = logging.getLogger("pytest_rayk8s")
+T = TypeVar("T")
 FORMAT = 1
 _RECORD = "record.json"
 _USERS = "users.lock"
@@ -57,15 +61,16 @@ class Record:
 
     @classmethod
     def read(cls, folder: Path) -> Record:
-        path = folder / _RECORD
-        try:
-            stored = json.loads(path.read_bytes())
-            if stored["format"] > FORMAT:
-                raise SetupError(f"{path} has format {stored['format']}, which needs a newer pytest-rayk8s")
-            names = {each.name for each in dataclasses.fields(cls)} - {"folder"}
-            return cls(folder, **{name: stored[name] for name in names if name in stored})
-        except (OSError, ValueError, TypeError, KeyError) as error:
-            raise SetupError(f"{path} is not a platform's record: {error}") from None
+        stored = _load(folder / _RECORD)
+        names = {each.name for each in dataclasses.fields(cls)} - {"folder"}
+        return cls(folder, **{name: stored[name] for name in names if name in stored})
+
+    def detail(self, path: str, wanted: type[T]) -> T:
+        """The value at the dotted `path` in `details`. Raises unless it is there and of the type `wanted`."""
+        found = fields.dig(self.details, path)
+        if not isinstance(found, wanted):
+            raise SetupError(f"{self.folder / _RECORD} is not a platform's record: it lacks details.{path}")
+        return found
 
     def update(self, **changes: Any) -> None:
         """Change these fields, and leave what other processes have written to the rest."""
@@ -84,11 +89,11 @@ class Record:
         try:
             with (self.folder / _WRITER).open("ab") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                stored = json.loads(path.read_bytes())
+                stored = _load(path)
                 yield stored
                 write_private(path, json.dumps(stored, indent=1))
                 vars(self).update(vars(Record.read(self.folder)))
-        except (OSError, ValueError) as error:
+        except (OSError, SetupError) as error:
             raise SetupError(f"the record of {self.name} cannot be changed: {error}") from None
 
     def save(self) -> None:
@@ -114,8 +119,24 @@ class Record:
         if authority.exists():
             with logged(f"remove the journals of {self.name}", OSError, ValueError):
                 discard_journals(Identity.of_authority(authority))
-        (self.folder / _RECORD).unlink(missing_ok=True)
+        with writing(self.folder):
+            (self.folder / _RECORD).unlink(missing_ok=True)
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        stored: dict[str, Any] = json.loads(path.read_bytes())
+        if not isinstance(fields.dig(stored, "format"), int):
+            raise ValueError("it names no format")
+        if stored["format"] > FORMAT:
+            raise SetupError(f"{path} has format {stored['format']}, which needs a newer pytest-rayk8s")
+        if "provider" not in stored:
+            raise ValueError("it names no provider")
+        check_fields(stored)
+    except (OSError, ValueError) as error:
+        raise SetupError(f"{path} is not a platform's record: {error}") from None
+    return stored
 
 
 def platforms_folder() -> Path:
@@ -135,24 +156,21 @@ def begin(provider: str, **facts: Any) -> tuple[Record, IO[bytes]]:
     """A new record and the lock on it. No other process sees the one without the other."""
     folder = platforms_folder() / f"rayk8s-{os.urandom(4).hex()}"
     draft = folder.with_name(f".{folder.name}")
-    try:
+    with writing(platforms_folder()), contextlib.ExitStack() as undo:
         draft.mkdir(0o700, parents=True)
-    except OSError as error:
-        raise SetupError(f"platforms cannot be recorded: {error}; set RAYK8S_STATE_DIR") from None
-    try:
+        undo.callback(shutil.rmtree, draft, ignore_errors=True)
         record = Record(draft, provider, **facts)
-        lock = join(record)
+        lock = undo.enter_context(join(record))
         record.save()
         record.folder = draft.rename(folder)
-    except BaseException:
-        shutil.rmtree(draft, ignore_errors=True)
-        raise
+        undo.pop_all()
     return record, lock
 
 
 def join(record: Record) -> IO[bytes]:
     """Count as a user until the file is closed, which the kernel does however we die."""
-    lock = (record.folder / _USERS).open("ab")
+    with writing(record.folder):
+        lock = (record.folder / _USERS).open("ab")
     fcntl.flock(lock, fcntl.LOCK_SH)
     return lock
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from ...errors import Rayk8sError, SetupError, Unreachable
 from ...health.world import Operator
 from ...host.cache import cached, progress
+from ...host.folders import needing_room, writing
 from ...host.processes import end_of, tail, together
 from ...host.programs import EMBEDDED_VERSIONS
 from ...kube.connection import Connection
@@ -64,7 +65,9 @@ class Embedded(OwnProvider):
             "starting an embedded platform with %s", ", ".join(map(str, components)) or "no operator"
         )
         control_plane.make_credentials(self.folder)
-        shutil.copytree(self._saved_state(prepared) / "etcd", self.folder / "etcd")
+        saved = self._saved_state(prepared)
+        with writing(self.folder):
+            shutil.copytree(saved / "etcd", self.folder / "etcd")
         self._start_storage()
         control_plane.start_controllers(self.control, self._programs)
         runs = [partial(operators.run, self.client, self.control, each) for each in prepared]
@@ -76,7 +79,7 @@ class Embedded(OwnProvider):
 
     def adopt(self) -> None:
         self._connect_to_daemon()
-        self._connect(Connection.in_folder(self.record.details["server"], self.folder))
+        self._connect(Connection.in_folder(self.record.detail("server", str), self.folder))
         recorded = [operator_from(line) for line in self.record.operators]
         self.control.check(*STORAGE, *CONTROLLERS, *(operator.name for operator in recorded))
         self._observe(timeout=5)
@@ -127,7 +130,7 @@ class Embedded(OwnProvider):
         if "ports" not in self.record.details:
             return False
         with logged(f"ask the daemon of {self.record.name} to stop", SetupError):
-            with contextlib.closing(Control(self.folder, self.record.details["ports"])) as control:
+            with contextlib.closing(self._new_control()) as control:
                 control.ask("stop", _STOP_TIMEOUT)
             return True
         return False
@@ -136,9 +139,10 @@ class Embedded(OwnProvider):
         """etcd's data with the stack's CRDs and roles in it, which saves half of each start."""
 
         def fill(folder: Path) -> None:
-            self._start_storage()
-            for each in prepared:
-                operators.apply_fixed(self.client, each)
+            with needing_room(self.folder):
+                self._start_storage()
+                for each in prepared:
+                    operators.apply_fixed(self.client, each)
             self.disconnect()
             self.remove()
             for unused in (self.folder / "etcd").rglob("*.tmp"):
@@ -149,8 +153,12 @@ class Embedded(OwnProvider):
         facts = json.dumps([stamps, [(each.component.needs, each.fixed) for each in prepared]])
         return cached("states", hashlib.sha256(facts.encode()).hexdigest()[:20], fill)
 
+    def _new_control(self) -> Control:
+        ports = {name: self.record.detail(f"ports.{name}", int) for name in ("control", "proxy")}
+        return Control(self.folder, ports)
+
     def _connect_to_daemon(self) -> None:
-        self.control = Control(self.folder, self.record.details["ports"])
+        self.control = self._new_control()
         self._closing.callback(self.control.close)
 
     def _start_storage(self) -> None:

@@ -1,0 +1,70 @@
+"""`rayk8s cache`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from ..errors import SetupError
+from ..host.cache import SECTIONS, cache_folder, discard, entries
+from ..providers import ownership
+from ..suppressing import logged
+
+
+def cache(options: argparse.Namespace) -> int:
+    sizes = _sizes()
+    total = sum(sizes.values())
+    if options.clear:
+        _clear()
+        print(f"removed {_in_mib(total)} from {cache_folder()}")
+        return 0
+    print(cache_folder())
+    for name, size in {**sizes, "total": total}.items():
+        print(f"  {name:<10}{_in_mib(size):>12}")
+    return 0
+
+
+def _sizes() -> dict[str, int]:
+    """Of each section that has something in it."""
+    sizes = {}
+    seen: set[int] = set()
+    for section in SECTIONS:
+        size = sum(_size_of(folder, seen) for folder in entries(section))
+        if size:
+            sizes[section] = size
+    return sizes
+
+
+def _size_of(folder: Path, seen: set[int]) -> int:
+    """A file with several names counts once, so `seen` gathers the inodes."""
+    size = 0
+    # Another run may remove it meanwhile.
+    with logged(f"measure {folder}", OSError):
+        for path in folder.rglob("*"):
+            found = path.lstat()
+            if found.st_ino not in seen:
+                seen.add(found.st_ino)
+                size += found.st_size
+    return size
+
+
+def _in_mib(size: int) -> str:
+    return f"{size / 1024**2:.1f} MiB"
+
+
+def _clear() -> None:
+    running = [record.name for record in ownership.records() if record.kept or record.in_use()]
+    if running:
+        raise SetupError(
+            f"the cache holds the programs of {', '.join(running)}; "
+            "let the runs end, and remove kept platforms with `rayk8s down --all`"
+        )
+    problems = []
+    for section in SECTIONS:
+        for folder in entries(section):
+            try:
+                discard(folder)
+            except SetupError as error:
+                problems.append(str(error))
+    if problems:
+        raise SetupError("\n".join(["part of the cache stays:", *problems]))
