@@ -9,10 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ..host import programs
 from ..host.cache import cache_folder, state_folder
-from ..host.programs import on_path
+from ..host.machine import NEEDS_POSIX, is_posix, this_machine
+from ..host.on_path import on_path
+from ..host.sources import Wanted
 from ..providers import ownership
 from ..providers.kind.engine import find_engine
+from ..stacks.builtin import codeflare
 from .output import paint
 
 _GIB = 1024**3
@@ -27,7 +31,17 @@ class Finding(NamedTuple):
 
 
 def doctor(options: argparse.Namespace) -> int:
-    findings = [*_engine(), *_programs(), *_memory(), *_inotify(), *_folders(), *_leftovers()]
+    findings = [Finding("error", f"machine: {this_machine()}", NEEDS_POSIX)]
+    if is_posix():
+        findings = [
+            *_machine(),
+            *_engine(),
+            *_programs(),
+            *_memory(),
+            *_inotify(),
+            *_folders(),
+            *_leftovers(),
+        ]
     for level, what, fix in findings:
         print(paint(f"{level:<8}", {"ok": "ready", "warning": "blocked"}.get(level, level)) + what)
         if level != "ok":
@@ -37,6 +51,11 @@ def doctor(options: argparse.Namespace) -> int:
 
 def _judged(fine: bool, what: str, fix: str) -> Finding:
     return Finding("ok" if fine else "warning", what, fix)
+
+
+def _machine() -> Iterator[Finding]:
+    warning = codeflare.processor_warning(codeflare.CODEFLARE)
+    yield _judged(not warning, f"machine: {this_machine()}", warning)
 
 
 def _engine() -> Iterator[Finding]:
@@ -52,9 +71,24 @@ def _engine() -> Iterator[Finding]:
 
 
 def _programs() -> Iterator[Finding]:
-    for name in ("kind", "kubectl", "etcd", "kube-apiserver", "go"):
-        found = on_path(name) or next((cache_folder() / "programs").glob(f"*/bin/{name}"), None)
-        yield Finding("ok", f"{name}: {found or 'comes from conda-forge when first needed'}")
+    for name in ("kind", "kubectl", "etcd", "go"):
+        yield _program(name, on_path(name), programs.wanted(name))
+    server = "kube-apiserver"
+    yield _program(server, programs.control_plane_on_path("").get(server), programs.wanted_control_plane(""))
+
+
+def _program(name: str, own: Path | None, wanted: Wanted) -> Finding:
+    if own:
+        return Finding("ok", f"{name}: {own}")
+    fetched = wanted.in_cache()
+    if fetched:
+        return Finding("ok", f"{name}: {fetched / name}")
+    if not wanted.sources:
+        return Finding(
+            "warning", f"{name}: missing, and cannot be fetched for {this_machine()}", wanted.advice
+        )
+    origins = ", or else ".join(source.origin for source in wanted.sources)
+    return Finding("ok", f"{name}: when first needed, it comes from {origins}")
 
 
 def _memory() -> Iterator[Finding]:

@@ -1,10 +1,14 @@
-"""`python -m pytest_rayk8s.host.conda SPEC PREFIX CACHE` installs one package from conda-forge."""
+"""`python -m pytest_rayk8s.host.conda SPEC PREFIX CACHE` installs one package from conda-forge.
+
+Standard input may hold the URL of a mirror.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import os
 import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -20,28 +24,35 @@ from rattler.exceptions import SolverError
     wait=tenacity.wait_exponential(),
     reraise=True,
 )
-async def _install(spec: str, prefix: Path, cache: Path) -> None:
-    gateway = rattler.Gateway(cache_dir=cache / "repodata")
+async def _install(channel: str, spec: str, prefix: Path, index: Path, unpacked: Path) -> None:
+    gateway = rattler.Gateway(cache_dir=index)
     virtual = rattler.VirtualPackage.detect()
     try:
-        records = await rattler.solve(["conda-forge"], [spec], gateway=gateway, virtual_packages=virtual)
+        records = await rattler.solve([channel], [spec], gateway=gateway, virtual_packages=virtual)
     except SolverError:
         name = re.split(r"[=<>]", spec)[0]
-        found = await gateway.query(["conda-forge"], [rattler.Platform.current()], [name], recursive=False)
+        found = await gateway.query([channel], [rattler.Platform.current()], [name], recursive=False)
         versions = sorted({record.version for records in found for record in records})
         newest = {str(version).rsplit(".", 1)[0]: str(version) for version in versions}
         raise SolverError(
             f"no such version; it has {', '.join(list(newest.values())[-8:]) or 'none'}"
         ) from None
+    await rattler.install(records, prefix, cache_dir=unpacked, show_progress=False)
+
+
+def _install_from(mirror: str, spec: str, prefix: Path, cache: Path) -> None:
     # Installed files are links to the unpacked ones, so a kept package would bring back their damage.
-    with tempfile.TemporaryDirectory(dir=prefix) as unpacked:
-        await rattler.install(records, prefix, cache_dir=Path(unpacked), show_progress=False)
+    with tempfile.TemporaryDirectory(dir=prefix) as scratch:
+        # The index and conda-meta hold the channel's URL, and a mirror's may hold a password.
+        index = Path(scratch if mirror else cache, "repodata")
+        asyncio.run(_install(mirror or "conda-forge", spec, prefix, index, Path(scratch, "packages")))
+    shutil.rmtree(prefix / "conda-meta")
 
 
 def main() -> None:
     status = 0
     try:
-        asyncio.run(_install(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))
+        _install_from(sys.stdin.read(), sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
     except Exception as error:
         print(error, file=sys.stderr, flush=True)
         status = 1

@@ -1,70 +1,138 @@
-"""Operators from their Go modules, which Go checks against its checksum database."""
+"""Operators and programs from their Go modules, which Go checks against its checksum database."""
 
 from __future__ import annotations
 
 import json
-import platform
 import shutil
-import sys
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from .. import fields
 from ..errors import SetupError
-from .cache import cached, progress
-from .processes import environment, run, tail
-from .programs import program
+from . import seal, toolchain
+from .cache import cached, entry, progress
+from .folders import temporary_folder
+from .machine import this_machine
+from .mirrors import without_logins
+from .processes import Command, tail
+from .sources import Source
 
-_FLAGS = ("-mod=mod", "-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false", "-ldflags=-s -w")
-ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
-
-
-def _go_environment(**extra: str) -> dict[str, str]:
-    # GOROOT belongs to whichever Go is on PATH, and a workspace would swap the module's dependencies.
-    return environment(GOROOT="", GOWORK="off", GOFLAGS="", CGO_ENABLED="0", **extra)
-
-
-def _download(module: str, version: str) -> Path:
-    with tempfile.TemporaryDirectory() as outside_any_module:
-        command: list[str | Path] = [program("go"), "mod", "download", "-json", f"{module}@{version}"]
-        result = run(command, timeout=900, env=_go_environment(), cwd=Path(outside_any_module), check=False)
-    answer = json.loads(result.stdout) if result.stdout.startswith("{") else {}
-    if "Dir" not in answer:
-        cause = tail(answer.get("Error") or result.stderr, 6)
-        raise SetupError(f"the Go module {module}@{version} cannot be fetched:\n{cause}")
-    return Path(answer["Dir"])
-
-
-def _copy(source: Path, target: Path) -> None:
-    """Go keeps its modules read-only, which a copy must not inherit."""
-    target.mkdir(exist_ok=True)
-    for path in sorted(source.rglob("*")):
-        copy = target / path.relative_to(source)
-        if path.is_dir():
-            copy.mkdir()
-        else:
-            shutil.copyfile(path, copy)
+_FLAGS = ("-mod=mod", "-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false")
+ARCHITECTURE = this_machine().architecture
 
 
 def module_config(module: str, version: str) -> Path:
-    """A folder that holds the module's `config` folder."""
+    """A folder that holds the `config` folder of this `version` of `module`."""
 
     def fill(folder: Path) -> None:
         source = _download(module, version) / "config"
         if not source.is_dir():
             raise SetupError(f"the Go module {module}@{version} has no config folder")
-        _copy(source, folder / "config")
+        toolchain.copy_module(source, folder / "config")
 
     return cached("modules", f"{module}@{version}", fill)
 
 
-def build(module: str, version: str, package: str, system: str = sys.platform) -> Path:
+def has_module_config(module: str, version: str) -> bool:
+    """Whether `module_config` has fetched it before."""
+    return seal.is_sealed(entry("modules", f"{module}@{version}"))
+
+
+def build(module: str, version: str, package: str, system: str = "") -> Path:
+    """An operator's program.
+
+    Args:
+        module: The Go module's path.
+        version: Its tag.
+        package: The main package, relative to the module.
+        system: The one that is to run it, as GOOS names it. By default, this machine's.
+    """
+    system = system or this_machine().system
+
     def fill(folder: Path) -> None:
         progress.info("building %s@%s (once; it takes 2 to 5 minutes on 2 cores)", module, version)
-        source = folder / "source"
-        # A module with `replace` directives builds only as the main module.
-        _copy(_download(module, version), source)
-        command: list[str | Path] = [program("go"), "build", *_FLAGS, "-o", folder / "manager", package]
-        run(command, timeout=3600, env=_go_environment(GOOS=system, GOARCH=ARCHITECTURE), cwd=source)
+        source = _as_main_module(module, version, folder)
+        _compile(f"{module}@{version}", source, package, folder / "manager", system)
         shutil.rmtree(source)
 
     return cached("operators", f"{module}@{version}-{package}-{system}-{ARCHITECTURE}", fill) / "manager"
+
+
+def sources(
+    module: str,
+    version: str,
+    packages: Mapping[str, str],
+    *,
+    siblings: str = "",
+    settings: Sequence[str] = (),
+) -> list[Source]:
+    """Programs built from a module, unless this machine can have no Go.
+
+    Args:
+        module: The Go module's path.
+        version: Its tag.
+        packages: The main package of each program, by the program's name.
+        siblings: The version of the other modules of its repository, if that is not `version`.
+        settings: `variable=value` for the linker to set.
+    """
+
+    def fill(folder: Path) -> None:
+        what = f"{module}@{version}"
+        progress.info("building %s from %s (once; it takes minutes)", ", ".join(packages), what)
+        source = _as_main_module(module, version, folder)
+        _use_published_siblings(what, source, siblings or version)
+        for name, package in packages.items():
+            _compile(what, source, package, folder / "bin" / name, this_machine().system, settings)
+        shutil.rmtree(source)
+
+    if not toolchain.can_be_had():
+        return []
+    return [Source("its Go module", f"{next(iter(packages))}-{version}-{this_machine()}-module", fill)]
+
+
+def _download(module: str, version: str) -> Path:
+    with tempfile.TemporaryDirectory(dir=temporary_folder()) as outside_any_module:
+        words = ["mod", "download", "-json", f"{module}@{version}"]
+        result = toolchain.run_go(words, cwd=Path(outside_any_module), timeout=900)
+    answer = json.loads(result.stdout) if result.stdout.startswith("{") else {}
+    if "Dir" not in answer:
+        cause = tail(without_logins(answer.get("Error") or result.stderr), 6)
+        raise SetupError(f"the Go module {module}@{version} cannot be fetched:\n{cause}")
+    return Path(answer["Dir"])
+
+
+def _as_main_module(module: str, version: str, folder: Path) -> Path:
+    """A module with `replace` directives builds only as the main module."""
+    toolchain.copy_module(_download(module, version), folder / "source")
+    return folder / "source"
+
+
+def _use_published_siblings(what: str, source: Path, version: str) -> None:
+    """go.mod points at other folders of its repository, which a module does not bring with it."""
+    described = json.loads(_go(what, ["mod", "edit", "-json"], source))
+    edits = []
+    for replacement in fields.items(described, "Replace"):
+        name = fields.text(replacement, "Old.Path")
+        if fields.text(replacement, "New.Path").startswith("."):
+            edits.append(f"-replace={name}={name}@{version}")
+    if edits:
+        _go(what, ["mod", "edit", *edits], source)
+
+
+def _compile(
+    what: str, source: Path, package: str, target: Path, system: str, settings: Sequence[str] = ()
+) -> None:
+    linker = " ".join(["-s", "-w", *(f"-X {setting}" for setting in settings)])
+    words: Command = ["build", *_FLAGS, f"-ldflags={linker}", "-o", target, package]
+    _go(what, words, source, GOOS=system, GOARCH=ARCHITECTURE)
+
+
+def _go(what: str, words: Command, source: Path, **env: str) -> str:
+    result = toolchain.run_go(words, cwd=source, timeout=3600, **env)
+    if result.returncode:
+        cause = tail(without_logins(result.stderr or result.stdout))
+        raise SetupError(
+            f"{what} cannot be built: `go {words[0]}` failed with exit code {result.returncode}:\n{cause}"
+        )
+    return result.stdout

@@ -16,6 +16,7 @@ from typing import IO, Any, TypeVar
 
 from ..errors import SetupError
 from .folders import temporary_folder, writing
+from .machine import require_posix
 
 T = TypeVar("T")
 Command = Sequence["str | Path"]
@@ -38,6 +39,7 @@ class Child:
     def __init__(
         self, command: Command, env: Mapping[str, str], cwd: Path | None = None, **streams: Any
     ) -> None:
+        require_posix()
         streams.setdefault("stdin", subprocess.DEVNULL)
         try:
             self.process = subprocess.Popen(command, env=env, cwd=cwd, start_new_session=True, **streams)

@@ -1,78 +1,150 @@
-"""Finding a program: on PATH if a fitting one is there, otherwise from conda-forge."""
+"""Finding a program: on PATH if a fitting one is there, or from conda-forge, its release or its Go module."""
 
 from __future__ import annotations
 
-import re
 import shutil
-import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ..errors import SetupError
-from .cache import cache_folder, cached, progress
-from .processes import run, tail
+from . import conda_packages, golang, releases, toolchain
+from .on_path import on_path, version_of
+from .sources import Source, Wanted
 
 DEFAULT_KUBERNETES = "1.34.3"
 #: The control planes that conda-forge has.
 EMBEDDED_VERSIONS = ("1.34.3", "1.33.4", "1.32.3", "1.31.4", "1.30.3")
 CONTROL_PLANE = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
-_PACKAGES = {
-    "etcd": "etcd>=3.4.16,<3.7",
-    "kubectl": f"kubernetes-client={DEFAULT_KUBERNETES}",
-    "kind": "kubernetes-kind=0.31.0",
-    "helm": "kubernetes-helm",
-    "go": "go-nocgo>=1.26",
-}
-# Go 1.21 and later can fetch the toolchain that a module asks for, but may be told not to.
-_OLDEST = {"go": ("version", (1, 26)), "kind": ("version", (0, 27)), "etcd": ("--version", (3, 4))}
+#: The one that Kubernetes 1.34 is tested with.
+_ETCD = "3.6.5"
+_KIND = "0.31.0"
+_HELM = "3.19.0"
+#: The machines for which conda-forge builds each.
+_CONDA_HAS_ETCD = ("linux-amd64", "darwin-amd64")
+_CONDA_HAS_KUBERNETES = ("linux-amd64", "darwin-arm64")
 
 
 def program(name: str) -> Path:
-    return on_path(name) or from_conda_forge(_PACKAGES[name]) / name
+    """The program `name`: etcd, kubectl, kind, helm or go."""
+    return on_path(name) or wanted(name).get() / name
 
 
-def on_path(name: str) -> Path | None:
-    found = shutil.which(name)
-    if found and name in _OLDEST:
-        flag, oldest = _OLDEST[name]
-        if _version_of(found, flag) < oldest:
-            return None
-    return Path(found).absolute() if found else None
+def wanted(name: str) -> Wanted:
+    """Where the program `name` can be fetched from on this machine."""
+    return _WANTED[name]()
 
 
 def control_plane(version: str) -> dict[str, Path]:
-    """The control plane's programs, of this version or, given none, of any."""
-    found = {name: Path(path).absolute() for name in CONTROL_PLANE if (path := shutil.which(name))}
-    wanted = tuple(map(int, version.split("."))) if version else ()
-    if (
-        len(found) == len(CONTROL_PLANE)
-        and _version_of(found["kube-apiserver"], "--version")[: len(wanted)] == wanted
-    ):
+    """The control plane's programs by name, of this `version` or, given none, of any."""
+    found = control_plane_on_path(version)
+    if found:
         return found
-    if f"{DEFAULT_KUBERNETES}.".startswith(f"{version}.") or not version:
-        version = DEFAULT_KUBERNETES
-    folder = from_conda_forge(f"kubernetes-server={version}")
+    folder = wanted_control_plane(version).get()
     return {name: folder / name for name in CONTROL_PLANE}
 
 
-def _version_of(path: str | Path, flag: str) -> tuple[int, ...]:
-    match = re.search(r"(\d+)\.(\d+)(?:\.(\d+))?", run([path, flag], timeout=30, check=False).stdout)
-    return tuple(int(part or 0) for part in match.groups()) if match else ()
+def control_plane_on_path(version: str) -> dict[str, Path]:
+    """As `control_plane`, but empty unless PATH has all of them."""
+    found = {}
+    for name in CONTROL_PLANE:
+        path = shutil.which(name)
+        if not path:
+            return {}
+        found[name] = Path(path).absolute()
+    numbers = tuple(map(int, version.split("."))) if version else ()
+    if version_of(found["kube-apiserver"], "--version")[: len(numbers)] != numbers:
+        return {}
+    return found
+
+
+def wanted_control_plane(version: str) -> Wanted:
+    """Where the control plane of `version`, or else the default one, can be fetched from on this machine."""
+    if not version or f"{DEFAULT_KUBERNETES}.".startswith(f"{version}."):
+        version = DEFAULT_KUBERNETES
+    sources = conda_packages.sources(f"kubernetes-server={version}", _CONDA_HAS_KUBERNETES)
+    advice = f"put {', '.join(CONTROL_PLANE)} on PATH, or use --rayk8s-provider kind"
+    exact = _with_patch(version)
+    if exact:
+        sources += [*releases.kubernetes(CONTROL_PLANE, exact), *_kubernetes_module(CONTROL_PLANE, exact)]
+    else:
+        advice = f"give a full version such as {version}.0, or {advice}"
+    return Wanted(f"Kubernetes {version}", sources, advice)
 
 
 def from_conda_forge(spec: str) -> Path:
-    def install(prefix: Path) -> None:
-        progress.info("fetching %s from conda-forge (once)", spec)
-        # In a process of its own, so that an interruption ends its threads and it needs no event loop.
-        command = [
-            sys.executable,
-            "-m",
-            f"{__package__}.conda",
-            spec,
-            str(prefix),
-            str(cache_folder() / "packages"),
-        ]
-        result = run(command, timeout=1800, check=False)
-        if result.returncode:
-            raise SetupError(f"{spec} cannot be fetched from conda-forge:\n{tail(result.stderr, 8)}")
+    """The folder with the programs of the package that fits `spec`."""
+    return conda_packages.source(spec).get()
 
-    return cached("programs", spec, install) / "bin"
+
+def _with_patch(version: str) -> str:
+    if version.count(".") == 2:
+        return version
+    return next((known for known in EMBEDDED_VERSIONS if known.startswith(f"{version}.")), "")
+
+
+def _kubernetes_module(names: Sequence[str], version: str) -> list[Source]:
+    major, minor, patch = version.split(".")
+    # Without these it calls itself v0.0.0, and operators turn features off.
+    facts = (f"gitVersion=v{version}", f"gitMajor={major}", f"gitMinor={minor}")
+    holders = ("k8s.io/component-base/version", "k8s.io/client-go/pkg/version")
+    return golang.sources(
+        "k8s.io/kubernetes",
+        f"v{version}",
+        {name: f"./cmd/{name}" for name in names},
+        siblings=f"v0.{minor}.{patch}",
+        settings=[f"{holder}.{fact}" for holder in holders for fact in facts],
+    )
+
+
+def _etcd() -> Wanted:
+    sources = [
+        *conda_packages.sources("etcd>=3.4.16,<3.7", _CONDA_HAS_ETCD),
+        *releases.etcd(_ETCD),
+        *golang.sources("go.etcd.io/etcd/server/v3", f"v{_ETCD}", {"etcd": "."}),
+    ]
+    return Wanted("etcd", sources, "install etcd 3.4 or later, and put it on PATH")
+
+
+def _kubectl() -> Wanted:
+    sources = [
+        *conda_packages.sources(f"kubernetes-client={DEFAULT_KUBERNETES}", _CONDA_HAS_KUBERNETES),
+        *releases.kubernetes(["kubectl"], DEFAULT_KUBERNETES),
+        *_kubernetes_module(["kubectl"], DEFAULT_KUBERNETES),
+    ]
+    return Wanted("kubectl", sources, "install kubectl, and put it on PATH")
+
+
+def _kind() -> Wanted:
+    sources = [
+        *conda_packages.sources(f"kubernetes-kind={_KIND}"),
+        *releases.kind(_KIND),
+        *golang.sources("sigs.k8s.io/kind", f"v{_KIND}", {"kind": "."}),
+    ]
+    return Wanted("kind", sources, f"install kind {_KIND}, and put it on PATH")
+
+
+def _helm() -> Wanted:
+    sources = [
+        *conda_packages.sources("kubernetes-helm"),
+        *releases.helm(_HELM),
+        *golang.sources("helm.sh/helm/v3", f"v{_HELM}", {"helm": "./cmd/helm"}, settings=_helm_versions()),
+    ]
+    return Wanted("helm", sources, "install Helm, and put it on PATH")
+
+
+def _helm_versions() -> list[str]:
+    """As its Makefile sets them. Without them, charts are rendered for Kubernetes 1.20."""
+    major, minor, _ = DEFAULT_KUBERNETES.split(".")
+    return [
+        f"helm.sh/helm/v3/internal/version.version=v{_HELM}",
+        f"helm.sh/helm/v3/pkg/chartutil.k8sVersionMajor={major}",
+        f"helm.sh/helm/v3/pkg/chartutil.k8sVersionMinor={minor}",
+    ]
+
+
+_WANTED: dict[str, Callable[[], Wanted]] = {
+    "etcd": _etcd,
+    "kubectl": _kubectl,
+    "kind": _kind,
+    "helm": _helm,
+    "go": toolchain.wanted,
+}

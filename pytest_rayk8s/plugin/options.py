@@ -83,6 +83,10 @@ def pytest_report_header(config: pytest.Config) -> list[str]:
 
 
 def headline(config: pytest.Config, stacks: Sequence[str] = ()) -> str:
+    from ..host.machine import NEEDS_POSIX, is_posix
+
+    if not is_posix():
+        return f"rayk8s: {NEEDS_POSIX}"
     from ..providers.launch import describe_plan
 
     return f"rayk8s: {describe_plan(settings_of(config), stacks)}"

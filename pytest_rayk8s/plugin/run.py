@@ -71,13 +71,17 @@ def _end_gracefully_on_sigterm(config: pytest.Config, has_platform: Callable[[],
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     """The controller holds a lock, so that platforms outlive each worker but never the run."""
+    from ..host import locks, machine
+
+    if not machine.is_posix():
+        # No platform can start here, and a run that asks for none must go on.
+        return
     stash = node.config.stash
     if _RUN_LOCK not in stash:
-        import fcntl
         import tempfile
 
         stash[_RUN_LOCK] = lock = tempfile.NamedTemporaryFile(prefix="rayk8s-run-")  # noqa: SIM115 - as long as the run
-        fcntl.flock(lock, fcntl.LOCK_SH)
+        locks.hold(lock, shared=True)
         _end_gracefully_on_sigterm(node.config, lambda: os.fstat(lock.fileno()).st_size > 0)
     node.workerinput[_WORKER_KEY] = stash[_RUN_LOCK].name
 

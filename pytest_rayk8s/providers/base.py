@@ -12,11 +12,13 @@ from .. import fields
 from ..errors import Rayk8sError, SetupError
 from ..fields import Object
 from ..health.world import Operator
+from ..host.cache import progress
 from ..kube.client import Client
 from ..kube.connection import Connection
 from ..model import NODE, Key, Verdict
 from ..settings import Settings
 from ..stacks import Component
+from ..stacks.builtin import codeflare
 from ..waiting.lines import OperatorSeen
 from ..waiting.logs import Logs
 from ..waiting.observer import Observer
@@ -134,7 +136,11 @@ class OwnProvider(Provider):
 
     @classmethod
     def check(cls, components: Sequence[Component]) -> None:
-        """Refuse, before anything is fetched, an operator that is known not to run here."""
+        """Before anything is fetched, refuse or warn of `components` that are known not to run here."""
+        for component in components:
+            warning = codeflare.processor_warning(component)
+            if warning:
+                progress.warning("%s", warning)
 
     @classmethod
     @abstractmethod

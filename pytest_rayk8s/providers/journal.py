@@ -6,7 +6,6 @@ A journal is lines of JSON. Its process holds a lock on it, and only a free lock
 from __future__ import annotations
 
 import dataclasses
-import fcntl
 import json
 import logging
 import os
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from ..fields import Object
+from ..host import locks
 from ..host.cache import state_folder
 from ..model import Key, Kind
 from ..suppressing import logged
@@ -123,7 +123,7 @@ class Journal:
         draft = self._path.with_suffix(".draft")
         file = os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb", buffering=0)
         try:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            locks.hold(file)
             file.write(_line({"format": FORMAT, "cluster": dataclasses.asdict(self.cluster)}))
             draft.rename(self._path)
         except BaseException:
@@ -186,7 +186,8 @@ def _journals_of(cluster: Identity) -> list[Path]:
 
 def _read_if_abandoned(path: Path, file: IO[bytes]) -> list[Inventory] | None:
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if not locks.try_to_hold(file):
+            return None
         was_removed = os.fstat(file.fileno()).st_nlink == 0
         if was_removed:
             return None
@@ -196,8 +197,6 @@ def _read_if_abandoned(path: Path, file: IO[bytes]) -> list[Inventory] | None:
             if line.endswith(b"\n"):
                 _apply(json.loads(line), inventories)
         return list(inventories.values())
-    except BlockingIOError:
-        return None
     except _UNREADABLE as error:
         logger.warning("left alone: %s is not a journal: %r", path, error)
         return None

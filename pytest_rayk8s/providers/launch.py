@@ -17,6 +17,7 @@ import filelock
 from ..errors import Rayk8sError, SetupError
 from ..host.cache import progress, state_folder
 from ..host.folders import needing_room, writing
+from ..host.machine import require_posix
 from ..host.processes import stop_children
 from ..host.programs import DEFAULT_KUBERNETES
 from ..settings import Settings
@@ -104,6 +105,7 @@ def acquire(settings: Settings, *, run: str = "", dedicated: bool = False, obser
         dedicated: Share it with nobody.
         observing: The caller will remove nothing, so no journal is kept and none is acted on.
     """
+    require_posix()
     lease = _find_or_create(settings, run, dedicated)
     if observing:
         return lease

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import fcntl
 import json
 import logging
 import os
@@ -17,6 +16,7 @@ from typing import IO, Any, TypeVar
 
 from .. import fields
 from ..errors import SetupError
+from ..host import locks
 from ..host.cache import state_folder, write_private
 from ..host.folders import writing
 from ..suppressing import logged
@@ -88,7 +88,7 @@ class Record:
         path = self.folder / _RECORD
         try:
             with (self.folder / _WRITER).open("ab") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                locks.hold(lock)
                 stored = _load(path)
                 yield stored
                 write_private(path, json.dumps(stored, indent=1))
@@ -171,14 +171,11 @@ def join(record: Record) -> IO[bytes]:
     """Count as a user until the file is closed, which the kernel does however we die."""
     with writing(record.folder):
         lock = (record.folder / _USERS).open("ab")
-    fcntl.flock(lock, fcntl.LOCK_SH)
+    locks.hold(lock, shared=True)
     return lock
 
 
 def is_held(lock: Path) -> bool:
     with contextlib.suppress(FileNotFoundError), lock.open("rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+        return not locks.try_to_hold(file)
     return False

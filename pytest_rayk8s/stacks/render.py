@@ -11,7 +11,8 @@ from ..errors import SetupError
 from ..fields import Object
 from ..files.objects import from_text, load
 from ..host import download, golang
-from ..host.cache import cached
+from ..host.cache import cached, progress
+from ..host.folders import CannotWrite, temporary_folder, writing
 from ..host.processes import run
 from ..host.programs import program
 from . import digests
@@ -42,7 +43,38 @@ def source_root(component: Component, mirror: Path | None, prefer_module: bool) 
             return mirrored / component.module_folder
     if component.module and (prefer_module or component.build_image or not component.repository):
         return golang.module_config(component.module, component.version)
-    return download.repository_tag(component.repository, component.version) / component.module_folder
+    return _from_github_or_module(component)
+
+
+def _from_github_or_module(component: Component) -> Path:
+    repository, module, version = component.repository, component.module, component.version
+    can_use_module = bool(module) and _lies_in_config(component)
+    # Once the module has stood in, no run waits for GitHub again.
+    has_only_module = golang.has_module_config(module, version) and not download.has_repository_tag(
+        repository, version
+    )
+    if can_use_module and has_only_module:
+        return golang.module_config(module, version)
+    try:
+        return download.repository_tag(repository, version) / component.module_folder
+    except download.DownloadFailed as error:
+        failures = [str(error)]
+    if can_use_module:
+        progress.info("%s did not come from GitHub; trying its Go module", component)
+        try:
+            return golang.module_config(module, version)
+        except CannotWrite:
+            raise
+        except SetupError as error:
+            failures.append(str(error))
+    advice = f"You can also put a checkout in DIR/{repository}/{version} and pass --rayk8s-mirror DIR."
+    raise SetupError("\n".join([*failures, advice]))
+
+
+def _lies_in_config(component: Component) -> bool:
+    """That is the only folder of a module that we keep."""
+    path = component.kustomize or component.chart or component.manifest
+    return isinstance(path, (str, Path)) and Path(path).parts[:1] == ("config",)
 
 
 def _as_shipped(component: Component, root: Path | None) -> list[Object]:
@@ -78,7 +110,7 @@ def _from_chart(component: Component, chart: str | Path) -> list[Object]:
         if "://" in str(chart) and component.version
         else []
     )
-    with tempfile.NamedTemporaryFile("w", suffix=".json") as values:
+    with writing(temporary_folder()), tempfile.NamedTemporaryFile("w", suffix=".json") as values:
         json.dump(dict(component.values), values)
         values.flush()
         command: list[str | Path] = [program("helm"), "template", component.name, chart, *version]

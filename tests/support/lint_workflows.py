@@ -5,7 +5,8 @@ import sys
 
 import yaml
 
-from pytest_rayk8s.host.programs import from_conda_forge, on_path
+from pytest_rayk8s.host.on_path import on_path
+from pytest_rayk8s.host.programs import from_conda_forge
 
 from . import ROOT
 

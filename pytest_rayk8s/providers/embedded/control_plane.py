@@ -23,7 +23,9 @@ _CONTROLLERS = """
 
 
 def find_programs(version: str) -> dict[str, Path]:
-    return {"etcd": program("etcd"), **control_plane(version)}
+    # Fewer machines can have the control plane, so its refusal comes before any download.
+    servers = control_plane(version)
+    return {"etcd": program("etcd"), **servers}
 
 
 def make_credentials(folder: Path) -> None:

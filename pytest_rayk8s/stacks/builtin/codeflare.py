@@ -5,12 +5,28 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...fields import Object
+from ...host.machine import this_machine
 from ..component import Component, Local
 from ..edits import account_of, configure, grant, of_kind, operator_of
 from .appwrapper import PROBE
 from .mcad import RAY_RESOURCES
 
 _CONFIG_MAP = "codeflare-operator-config"
+_IMAGE = "quay.io/project-codeflare/codeflare-operator"
+
+
+def processor_warning(component: Component) -> str:
+    """What to tell the user if `component` would run upstream's image on a processor that it is not for."""
+    architecture = this_machine().architecture
+    is_upstreams = component.image.partition(":")[0] == _IMAGE and not component.binary
+    if not is_upstreams or architecture == "amd64":
+        return ""
+    # Not a refusal, because Docker Desktop and Podman's machine can emulate it.
+    return (
+        f"the CodeFlare operator has no image for {architecture}, only for amd64. Unless your engine "
+        "emulates that, it fails with `exec format error`: use --rayk8s-stack appwrapper or mcad, "
+        f"or give your own build with --rayk8s-image {component.name}=IMAGE"
+    )
 
 
 def _prepare(objects: list[Object], configuration: Object) -> None:
@@ -43,8 +59,9 @@ CODEFLARE = Component(
     "codeflare",
     "v1.16.0",
     repository="project-codeflare/codeflare-operator",
+    module="github.com/project-codeflare/codeflare-operator",
     kustomize="config/e2e",
-    image="quay.io/project-codeflare/codeflare-operator",
+    image=_IMAGE,
     # Without it the operator is Ready for two minutes, exits, and starts again, for ever.
     needs=("ray.io/v1",),
     manages=("workload.codeflare.dev/AppWrapper", "ray.io/RayCluster"),
@@ -56,7 +73,6 @@ CODEFLARE = Component(
 CODEFLARE_WITH_MCAD = replace(
     CODEFLARE,
     version="v1.2.0",
-    module="github.com/project-codeflare/codeflare-operator",
     manages=("workload.codeflare.dev/AppWrapper",),
     probe=None,
     adjust=_adjust_with_mcad,
