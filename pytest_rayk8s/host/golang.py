@@ -73,7 +73,7 @@ def sources(
         module: The Go module's path.
         version: Its tag.
         packages: The main package of each program, by the program's name.
-        siblings: The version of the other modules of its repository, if that is not `version`.
+        siblings: The version of the other modules of its repository, if its go.mod names no real one.
         settings: `variable=value` for the linker to set.
     """
 
@@ -81,7 +81,7 @@ def sources(
         what = f"{module}@{version}"
         progress.info("building %s from %s (once; it takes minutes)", ", ".join(packages), what)
         source = _as_main_module(module, version, folder)
-        _use_published_siblings(what, source, siblings or version)
+        _use_published_siblings(what, source, siblings)
         for name, package in packages.items():
             _compile(what, source, package, folder / "bin" / name, this_machine().system, settings)
         shutil.rmtree(source)
@@ -114,8 +114,12 @@ def _use_published_siblings(what: str, source: Path, version: str) -> None:
     edits = []
     for replacement in fields.items(described, "Replace"):
         name = fields.text(replacement, "Old.Path")
-        if fields.text(replacement, "New.Path").startswith("."):
+        if not fields.text(replacement, "New.Path").startswith("."):
+            continue
+        if version:
             edits.append(f"-replace={name}={name}@{version}")
+        else:
+            edits.append(f"-dropreplace={name}")
     if edits:
         _go(what, ["mod", "edit", *edits], source)
 

@@ -103,6 +103,20 @@ def test_program_is_built_with_the_published_modules_of_its_repository(site, go)
     assert subprocess.run([source.get() / "tool"], capture_output=True, text=True).stderr == "v1.2.3\n"
 
 
+def test_program_is_built_with_the_versions_that_its_module_requires(site, go):
+    site.add_module("example.com/api/v3", "v3.1.0", {"api.go": 'package api\nconst Version = "published"'})
+    main = 'package main\nimport "example.com/api/v3"\nfunc main() { println(api.Version) }'
+    # As etcd's go.mod has it.
+    more = """
+        require example.com/api/v3 v3.1.0
+        replace example.com/api/v3 => ../api
+        replace example.com/old => ./FORBIDDEN
+    """
+    site.add_module("example.com/server/v3", "v3.1.0", {"main.go": main}, more=more)
+    (source,) = golang.sources("example.com/server/v3", "v3.1.0", {"server": "."})
+    assert subprocess.run([source.get() / "server"], capture_output=True, text=True).stderr == "published\n"
+
+
 def test_module_that_needs_a_newer_go_gets_one(site, go, monkeypatch, tmp_path):
     monkeypatch.setenv("GOTOOLCHAIN", "local")
     site.add_module("example.com/new", "v1.0.0", {"main.go": "package main\nfunc main() {}"}, go="1.99")
