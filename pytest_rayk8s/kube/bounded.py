@@ -9,13 +9,20 @@ import http.client
 import io
 import math
 import socket
+from collections.abc import Callable
 from typing import Any
 
 import urllib3
 
 from . import deadline
 
+SOCKET_OPTIONS = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1), (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
 _PIECE = 64 * 1024
+
+
+def tune(sock: socket.socket) -> None:
+    for option in SOCKET_OPTIONS:
+        sock.setsockopt(*option)
 
 
 def shorten_timeout(sock: socket.socket) -> None:
@@ -76,6 +83,21 @@ class HTTPSPool(urllib3.HTTPSConnectionPool):
     ConnectionCls = HTTPSConnection
 
 
-def bound(pools: urllib3.PoolManager) -> urllib3.PoolManager:
-    pools.pool_classes_by_scheme = {"http": HTTPPool, "https": HTTPSPool}
+def bound(pools: urllib3.PoolManager, dial: Callable[[], socket.socket] | None = None) -> urllib3.PoolManager:
+    """With `dial`, that opens every socket."""
+    classes: dict[str, Any] = {"http": HTTPPool, "https": HTTPSPool}
+    if dial:
+        classes = {scheme: _dialling(pool, dial) for scheme, pool in classes.items()}
+    pools.pool_classes_by_scheme = classes
     return pools
+
+
+def _dialling(pool: Any, dial: Callable[[], socket.socket]) -> Any:
+    class Connection(pool.ConnectionCls):  # type: ignore[misc]
+        def _new_conn(self) -> socket.socket:
+            return dial()
+
+    class Pool(pool):  # type: ignore[misc]
+        ConnectionCls = Connection
+
+    return Pool

@@ -11,7 +11,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 import websocket
 
@@ -20,10 +19,11 @@ from ..errors import Rayk8sError, Rejected, Unreachable
 from ..masking import Redactor
 from ..model import Key
 from ..suppressing import logged, logger
-from . import bounded, deadline
+from . import bounded, deadline, retries
 from .client import Client
 from .connection import Connection
-from .transport import Query, proxy_headers, refusal_from
+from .proxy import host_and_port
+from .transport import Query, refusal_from
 
 _BROKEN = (OSError, ValueError, http.client.HTTPException, websocket.WebSocketException)
 _STDOUT, _STDERR, _STATUS = 1, 2, 3
@@ -62,20 +62,16 @@ def _connect(connection: Connection) -> socket.socket:
     """Given no socket, the library would follow the proxy variables, even to loopback."""
     if not deadline.left():
         raise TimeoutError("timed out")
-    server = urlsplit(connection.server)
-    host = server.hostname or ""
-    port = server.port or (443 if server.scheme == "https" else 80)
-    if connection.proxy:
-        proxy = urlsplit(connection.proxy)
-        route = bounded.Bounded(proxy.hostname or "", proxy.port or 80, deadline.left())
-        route.set_tunnel(host, port, proxy_headers(connection.proxy))
+    host, port = host_and_port(connection.server)
+    if connection.tunnel:
+        sock = connection.tunnel.open()
     else:
-        route = bounded.Bounded(host, port, deadline.left())
+        sock = socket.create_connection((host, port), deadline.left())
     with contextlib.ExitStack() as on_failure:
-        on_failure.callback(route.close)
-        route.connect()
-        sock: socket.socket = route.sock
-        if server.scheme == "https":
+        on_failure.enter_context(sock)
+        if not connection.tunnel:
+            bounded.tune(sock)
+        if connection.server.startswith("https:"):
             bounded.shorten_timeout(sock)
             sock = connection.tls.wrap_socket(sock, server_hostname=connection.server_name or host)
         on_failure.pop_all()
@@ -84,9 +80,8 @@ def _connect(connection: Connection) -> socket.socket:
 
 def _open(client: Client, pod: Key, action: str, query: Query, timeout: float) -> websocket.WebSocket:
     transport = client.transport
-    with deadline.within(timeout):
-        url = "ws" + transport.url(client.path(pod, action), query).removeprefix("http")
-        headers = transport.headers(timeout)
+
+    def shake_hands(headers: dict[str, str]) -> websocket.WebSocket:
         try:
             sock = _connect(transport.connection)
             with _cut_at_deadline(sock):
@@ -100,10 +95,18 @@ def _open(client: Client, pod: Key, action: str, query: Query, timeout: float) -
                     redirect_limit=0,
                 )
         except websocket.WebSocketBadStatusException as error:
-            raise refusal_from(error.status_code, getattr(error, "resp_body", None) or b"") from None
+            refusal = refusal_from(error.status_code, getattr(error, "resp_body", None) or b"")
+            raise transport.with_retry_after(refusal, (error.resp_headers or {}).get("retry-after")) from None
         except _BROKEN as error:
             cause = error if deadline.left() else "timed out"
             raise Unreachable(f"cannot reach {pod} for {action}: {cause}") from None
+
+    with deadline.within(timeout):
+        url = "ws" + transport.url(client.path(pod, action), query).removeprefix("http")
+        # After any other failure, the command may have begun.
+        return retries.until_deadline(
+            lambda: transport.authenticated(shake_hands), after=lambda error: isinstance(error, retries.Busy)
+        )
 
 
 def execute(client: Client, pod: Key, container: str, command: Sequence[str], timeout: float) -> ExecResult:

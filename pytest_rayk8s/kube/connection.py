@@ -1,28 +1,35 @@
-"""Where an API server is and how to prove who we are. Nothing is taken from the surroundings."""
+"""Where an API server is and how to prove who we are. Of the surroundings, only a proxy counts."""
 
 from __future__ import annotations
 
-import ipaddress
 import ssl
 import threading
-import urllib.request
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures import TimeoutError as FutureTimeout
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 from ..errors import SetupError, Unreachable
 from . import deadline
+from .kubeconfig import Credentials, Kubeconfig
+from .proxy import Proxy
+from .proxy import is_loopback as is_loopback
+from .tunnel import Tunnel
 
 _CREDENTIAL_TIMEOUT = 60.0
+# Credentials must outlast the request that carries them.
+_RENEW_EARLY = 10.0
 T = TypeVar("T")
 
 
 class Connection:
     """A server that we started, reached with a client certificate."""
+
+    #: Whether others use it too. Ours ask for whole seconds of patience while they start, and need less.
+    heeds_retry_after = False
 
     def __init__(
         self, server: str, new_tls: Callable[[], ssl.SSLContext], kubeconfig: Path, context: str | None = None
@@ -32,7 +39,7 @@ class Connection:
         self.tls = new_tls()
         self.kubeconfig = kubeconfig
         self.context = context
-        self.proxy: str | None = None
+        self.tunnel: Tunnel | None = None
         self.server_name: str | None = None
 
     @classmethod
@@ -41,43 +48,104 @@ class Connection:
         files = (str(folder / name) for name in ("ca.crt", "admin.crt", "admin.key"))
         return cls(server, partial(_tls, True, *files), folder / "kubeconfig")
 
-    def authorization(self, timeout: float) -> str:
-        return ""
+    @property
+    def proxy(self) -> Proxy | None:
+        return self.tunnel.proxy if self.tunnel else None
 
-    def renew(self, timeout: float) -> bool:
+    def credentials(self, timeout: float) -> Credentials:
+        """Renewed first if they have expired. A new certificate also gives a new `tls`."""
+        return Credentials()
+
+    def authorization(self, timeout: float) -> str:
+        return self.credentials(timeout).authorization
+
+    def renew(self, refused: Credentials, timeout: float) -> bool:
         """Fetch new credentials after a 401, and say whether they differ."""
         return False
 
     def api_client(self, impersonate: str = "") -> Any:
         """A `kubernetes.client.ApiClient` of its own. The library's process-wide default is left alone."""
-        import kubernetes
-
-        client = kubernetes.client.ApiClient(_load(self.kubeconfig, self.context))
-        if impersonate:
-            client.set_default_header("Impersonate-User", impersonate)
-        return client
+        return KubeconfigConnection(self.kubeconfig, self.context).api_client(impersonate)
 
 
 class KubeconfigConnection(Connection):
     """Someone's server, with whatever credentials their kubeconfig holds."""
 
+    heeds_retry_after = True
+
     def __init__(self, kubeconfig: Path, context: str | None = None) -> None:
-        self._configuration = found = _within(_CREDENTIAL_TIMEOUT, lambda: _load(kubeconfig, context))
-        new_tls = partial(_tls, found.verify_ssl, found.ssl_ca_cert, found.cert_file, found.key_file)
-        super().__init__(found.host, new_tls, kubeconfig, context)
-        self.proxy = found.proxy
-        self.server_name = getattr(found, "tls_server_name", None)
+        self._source = _within(_CREDENTIAL_TIMEOUT, lambda: Kubeconfig(kubeconfig, context))
+        proxy = self._source.find_proxy()
+        self._credentials = _within(_CREDENTIAL_TIMEOUT, self._source.credentials)
+        self._renewing = threading.Lock()
+        super().__init__(self._source.server, _tls_for(self._credentials), kubeconfig, context)
+        self.server_name = self._source.server_name
+        if proxy:
+            self.tunnel = Tunnel(proxy, self.server, self._proxy_tls() if proxy.scheme == "https" else None)
 
-    def authorization(self, timeout: float) -> str:
-        configuration = self._configuration
-        if configuration.refresh_api_key_hook:
-            _within(timeout, lambda: configuration.refresh_api_key_hook(configuration))
-        return _token(configuration)
+    def credentials(self, timeout: float) -> Credentials:
+        present = self._credentials
+        if present.expiry < time.time() + _RENEW_EARLY:
+            self._replace(present, self._source.credentials, timeout)
+        return self._credentials
 
-    def renew(self, timeout: float) -> bool:
-        old = _token(self._configuration)
-        self._configuration = _within(timeout, lambda: _load(self.kubeconfig, self.context))
-        return _token(self._configuration) != old
+    def renew(self, refused: Credentials, timeout: float) -> bool:
+        self._replace(refused, self._read_again, timeout)
+        return self._credentials != refused
+
+    def api_client(self, impersonate: str = "") -> Any:
+        from .api_client import ApiClient
+
+        client = ApiClient.following(
+            partial(self.credentials, _CREDENTIAL_TIMEOUT),
+            partial(self.renew, timeout=_CREDENTIAL_TIMEOUT),
+            self.tunnel,
+            self.server_name,
+        )
+        if impersonate:
+            client.set_default_header("Impersonate-User", impersonate)
+        return client
+
+    def _proxy_tls(self) -> ssl.SSLContext:
+        # kubectl checks a proxy against the cluster's authority, and most others against the system's.
+        tls = self.new_tls()
+        tls.load_default_certs()
+        return tls
+
+    def _read_again(self) -> Credentials:
+        source = Kubeconfig(self.kubeconfig, self._source.context)
+        if source.server != self.server:
+            raise SetupError(
+                f"the context {source.context!r} of {self.kubeconfig} no longer leads to {self.server}"
+            )
+        self._source = source
+        return source.credentials()
+
+    def _replace(self, stale: Credentials, fetch: Callable[[], Credentials], timeout: float) -> None:
+        """Threads that find the same credentials stale share one run of the program."""
+        with deadline.within(min(timeout, _CREDENTIAL_TIMEOUT)):
+            if not self._renewing.acquire(timeout=deadline.left()):
+                raise Unreachable("the kubeconfig's credential program gave no answer in time")
+            try:
+                if self._credentials is stale:
+                    self._adopt(_within(deadline.left(), fetch))
+            finally:
+                self._renewing.release()
+
+    def _adopt(self, fresh: Credentials) -> None:
+        if fresh == Credentials():
+            # The program has failed, and the library has logged why. The old ones may still do.
+            return
+        if fresh.certificate != self._credentials.certificate:
+            new_tls = _tls_for(fresh)
+            tls = new_tls()
+            self.new_tls, self.tls = new_tls, tls
+        self._credentials = fresh
+
+
+def _tls_for(credentials: Credentials) -> Callable[[], ssl.SSLContext]:
+    found = credentials.configuration
+    return partial(_tls, found.verify_ssl, found.ssl_ca_cert, found.cert_file, found.key_file)
 
 
 def _tls(verify: bool, authority: str | None, certificate: str | None, key: str | None) -> ssl.SSLContext:
@@ -94,38 +162,6 @@ def _tls(verify: bool, authority: str | None, certificate: str | None, key: str 
     except OSError as error:
         raise SetupError(f"the cluster's certificates cannot be used: {error}") from None
     return tls
-
-
-def _token(configuration: Any) -> str:
-    return str(configuration.api_key.get("BearerToken") or configuration.api_key.get("authorization") or "")
-
-
-def _load(kubeconfig: Path, context: str | None) -> Any:
-    import kubernetes
-
-    if not kubeconfig.is_file():
-        raise SetupError(f"the kubeconfig {kubeconfig} does not exist")
-    configuration = type.__call__(kubernetes.client.Configuration)
-    configuration.proxy = None
-    try:
-        kubernetes.config.load_kube_config(str(kubeconfig), context, configuration, persist_config=False)
-    except Exception as error:
-        # A parser's message quotes the line, which may hold a credential.
-        known = isinstance(error, kubernetes.config.ConfigException)
-        cause = str(error) if known else f"it is not a valid kubeconfig ({type(error).__name__})"
-        raise SetupError(f"the kubeconfig {kubeconfig} cannot be used: {cause}") from None
-    address = urlsplit(configuration.host)
-    if not configuration.proxy and not is_loopback(address.hostname or ""):
-        bypassed = urllib.request.proxy_bypass(address.hostname or "")
-        configuration.proxy = None if bypassed else urllib.request.getproxies().get(address.scheme)
-    return configuration
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _within(timeout: float, action: Callable[[], T]) -> T:

@@ -13,6 +13,11 @@ from .connection import Connection
 
 #: Gets the function that really sends, then a request's method, URL, body and headers.
 Interceptor = Callable[..., Any]
+_CONNECTION_SETTINGS = (
+    *("host", "proxy", "proxy_headers", "no_proxy"),
+    *("ssl_ca_cert", "verify_ssl", "tls_server_name", "assert_hostname"),
+    *("cert_file", "key_file", "api_key", "refresh_api_key_hook"),
+)
 
 
 class _Pool:
@@ -33,7 +38,7 @@ def confined(connection: Connection, api_client: Any, intercept: Interceptor) ->
     import kubernetes
 
     rest, configuration = kubernetes.client.rest.RESTClientObject, kubernetes.client.Configuration
-    send, load = rest.request, kubernetes.config.load_kube_config
+    send = rest.request
 
     def request(self: Any, *args: Any, **kwargs: Any) -> Any:
         # The pool is the one place that is the same in every version of the library.
@@ -47,8 +52,9 @@ def confined(connection: Connection, api_client: Any, intercept: Interceptor) ->
         if client_configuration is None:
             configuration.set_default(api_client.configuration)
         else:
-            load(str(connection.kubeconfig), connection.context, client_configuration, persist_config=False)
-            client_configuration.proxy = api_client.configuration.proxy
+            ours = copy.deepcopy(api_client.configuration)
+            for name in _CONNECTION_SETTINGS:
+                setattr(client_configuration, name, getattr(ours, name, None))
 
     def load_in_cluster(client_configuration: Any = None, **_: Any) -> None:
         load_ours(client_configuration=client_configuration)

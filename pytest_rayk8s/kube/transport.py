@@ -7,28 +7,31 @@ import json
 import re
 import socket
 import ssl
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple
-from urllib.parse import unquote, urlencode, urlsplit
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlencode
 
-import tenacity
 import urllib3
 
 from .. import fields
 from ..errors import Rejected, Unreachable
 from ..suppressing import logged
-from . import bounded, deadline
+from . import bounded, deadline, retries
 from .body import encode
 from .connection import Connection
+from .kubeconfig import Credentials
+from .retries import is_transient as is_transient
+from .tunnel import ProxyRefused, login_headers
 
 DEFAULT_TIMEOUT = 30.0
 Query = Mapping[str, Any]
 # A cluster's clock counts as ours unless it is further off than its one-second stamps can explain.
 _SKEW = 3.0
 _CONNECT_TIMEOUT = 10.0
-_SHORTEST_ATTEMPT = 0.05
+T = TypeVar("T")
 
 
 class Response(NamedTuple):
@@ -72,40 +75,29 @@ class Transport:
         self.impersonate = impersonate
         #: Seconds by which the server's clock is ahead of ours.
         self.skew = 0.0
-        options: dict[str, Any] = {"maxsize": 32, "retries": False}
-        options["socket_options"] = [
-            (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
-            (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
-        ]
-        if connection.server.startswith("https:"):
-            tls = connection.new_tls()
-            # urllib3 1 withholds an IP address from the TLS layer, and then checks the name itself.
-            tls.check_hostname &= not getattr(urllib3, "__version__", "").startswith("1.")
-            options |= {"ssl_context": tls, "cert_reqs": tls.verify_mode}
-            if connection.server_name:
-                options["server_hostname"] = connection.server_name
-            if connection.tls.verify_mode == ssl.CERT_NONE:
-                options["assert_hostname"] = False
-        self._pools = urllib3.PoolManager(**options)
-        if connection.proxy:
-            headers = proxy_headers(connection.proxy)
-            self._pools = urllib3.ProxyManager(connection.proxy, proxy_headers=headers, **options)
-        bounded.bound(self._pools)
+        self._lock = threading.Lock()
+        self._tls = connection.tls
+        self._pools = _new_pools(connection)
+        self._retired: urllib3.PoolManager | None = None
 
     def close(self) -> None:
-        # urllib3 2 leaves a dropped pool's sockets to the garbage collector.
-        for key in self._pools.pools.keys():  # noqa: SIM118 - it cannot be iterated
-            self._pools.pools[key].close()
-        self._pools.clear()
+        _close(self._pools)
+        _close(self._retired)
 
-    def headers(self, timeout: float) -> dict[str, str]:
-        headers = {"User-Agent": "pytest-rayk8s"}
-        authorization = self.connection.authorization(timeout)
-        if authorization:
-            headers["Authorization"] = authorization
-        if self.impersonate:
-            headers["Impersonate-User"] = self.impersonate
-        return headers
+    def authenticated(self, attempt: Callable[[dict[str, str]], T]) -> T:
+        """Call `attempt` with our headers. After a 401, call it once more if new credentials can be had."""
+        credentials = self.connection.credentials(deadline.left())
+        try:
+            return attempt(self._headers(credentials))
+        except Rejected as refusal:
+            if refusal.status != 401 or not self.connection.renew(credentials, deadline.left()):
+                raise
+        return attempt(self._headers(self.connection.credentials(deadline.left())))
+
+    def with_retry_after(self, refusal: Rejected, retry_after: str | None) -> Rejected:
+        if not self.connection.heeds_retry_after:
+            return refusal
+        return retries.with_retry_after(refusal, retry_after)
 
     def url(self, path: str, query: Query | None = None) -> str:
         given = {name: value for name, value in (query or {}).items() if value is not None}
@@ -129,15 +121,11 @@ class Transport:
         """End by `timeout` or the present deadline. With `retry`, transient failures are tried until then."""
         data = None if body is None else encode(body)
         sent = {"Content-Type": "application/json", **(headers or {})}
-        pause = tenacity.wait_exponential(multiplier=0.04, max=1)
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(lambda error: retry and is_transient(error)),
-            stop=lambda state: deadline.left() < pause(state) + _SHORTEST_ATTEMPT,
-            wait=pause,
-            reraise=True,
-        )
-        with deadline.within(max(timeout, _SHORTEST_ATTEMPT)):
-            response = retrying(self._send, method, self.url(path, query), data, sent)
+        url = self.url(path, query)
+        with deadline.within(max(timeout, retries.SHORTEST_ATTEMPT)):
+            response = retries.until_deadline(
+                lambda: self._send(method, url, data, sent), after=lambda error: retry and is_transient(error)
+            )
         return Response(response.status, bytes(response.data))
 
     def stream(self, path: str, query: Query, headers: Mapping[str, str], quiet_for: float) -> Stream:
@@ -146,26 +134,44 @@ class Transport:
             response = self._send("GET", self.url(path, query), None, headers, preload=False)
         return Stream(response, quiet_for)
 
+    def _headers(self, credentials: Credentials) -> dict[str, str]:
+        headers = {"User-Agent": "pytest-rayk8s"}
+        if credentials.authorization:
+            headers["Authorization"] = credentials.authorization
+        if self.impersonate:
+            headers["Impersonate-User"] = self.impersonate
+        return headers
+
+    def _present_pools(self) -> urllib3.PoolManager:
+        """An open connection keeps the certificate that it began with, so a new one needs new pools."""
+        with self._lock:
+            tls = self.connection.tls
+            if tls is not self._tls:
+                # Other threads may be about to use the present ones, which so stay open until next time.
+                _close(self._retired)
+                self._retired, self._pools = self._pools, _new_pools(self.connection)
+                self._tls = tls
+            return self._pools
+
     def _send(
-        self,
-        method: str,
-        url: str,
-        data: bytes | None,
-        headers: Mapping[str, str],
-        *,
-        preload: bool = True,
-        renewed: bool = False,
+        self, method: str, url: str, data: bytes | None, headers: Mapping[str, str], *, preload: bool = True
     ) -> Any:
-        sent = {**self.headers(deadline.left()), **headers}
+        return self.authenticated(
+            lambda ours: self._send_once(method, url, data, {**ours, **headers}, preload)
+        )
+
+    def _send_once(
+        self, method: str, url: str, data: bytes | None, headers: Mapping[str, str], preload: bool
+    ) -> Any:
         left = deadline.left()
         if not left:
             raise Unreachable(f"no time was left to ask the API server at {self.connection.server}")
         try:
-            response = self._pools.urlopen(
+            response = self._present_pools().urlopen(
                 method,
                 url,
                 body=data,
-                headers=sent,
+                headers=headers,
                 timeout=urllib3.Timeout(total=left, connect=min(left, _CONNECT_TIMEOUT)),
                 preload_content=preload,
                 redirect=False,
@@ -175,10 +181,13 @@ class Transport:
                 return response
             refusal = refusal_from(response.status, response.data)
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise Unreachable(f"the API server at {self.connection.server} did not answer: {error}") from None
-        if refusal.status == 401 and not renewed and self.connection.renew(deadline.left()):
-            return self._send(method, url, data, headers, preload=preload, renewed=True)
-        raise refusal
+            where = self.connection.server
+            if self.connection.proxy:
+                where += f", behind the proxy {self.connection.proxy},"
+            raise Unreachable(f"the API server at {where} did not answer: {error}") from None
+        if refusal.status == 407 and self.connection.proxy:
+            raise ProxyRefused.login(self.connection.proxy)
+        raise self.with_retry_after(refusal, response.headers.get("Retry-After"))
 
     def _note_clock(self, date: str | None) -> None:
         if date and not self.skew:
@@ -187,18 +196,32 @@ class Transport:
                 self.skew = ahead if abs(ahead) > _SKEW else 1e-9
 
 
-def proxy_headers(proxy: str) -> dict[str, str]:
-    login = unquote(urlsplit(proxy).netloc.rpartition("@")[0])
-    return urllib3.make_headers(proxy_basic_auth=login or None)
+def _new_pools(connection: Connection) -> urllib3.PoolManager:
+    options: dict[str, Any] = {"maxsize": 32, "retries": False, "socket_options": bounded.SOCKET_OPTIONS}
+    tunnel = connection.tunnel
+    if connection.server.startswith("https:"):
+        tls = connection.new_tls()
+        # urllib3 1 withholds an IP address from the TLS layer, and then checks the name itself.
+        tls.check_hostname &= not getattr(urllib3, "__version__", "").startswith("1.")
+        options |= {"ssl_context": tls, "cert_reqs": tls.verify_mode}
+        if connection.server_name:
+            options["server_hostname"] = connection.server_name
+        if tls.verify_mode == ssl.CERT_NONE:
+            options["assert_hostname"] = False
+    elif tunnel and tunnel.proxy.scheme == "http":
+        # Like Go, hand a request without TLS to the proxy, which may allow tunnels only to TLS ports.
+        headers = login_headers(tunnel.proxy)
+        return bounded.bound(urllib3.ProxyManager(str(tunnel.proxy), proxy_headers=headers, **options))
+    return bounded.bound(urllib3.PoolManager(**options), tunnel.open if tunnel else None)
 
 
-def is_transient(error: BaseException) -> bool:
-    """Whether the same request may succeed a moment later."""
-    if isinstance(error, Rejected):
-        # A manifest that does not fit its schema is a 500 too, and will not fit next time either.
-        mistyped = "failed to create typed" in str(error)
-        return error.status == 429 or (error.status >= 500 and not mistyped)
-    return isinstance(error, Unreachable) and "CERTIFICATE_VERIFY_FAILED" not in str(error)
+def _close(pools: urllib3.PoolManager | None) -> None:
+    if pools is None:
+        return
+    # urllib3 2 leaves a dropped pool's sockets to the garbage collector.
+    for key in pools.pools.keys():  # noqa: SIM118 - it cannot be iterated
+        pools.pools[key].close()
+    pools.clear()
 
 
 def refusal_from(status: int, body: bytes) -> Rejected:

@@ -11,12 +11,16 @@ import tenacity
 from .. import fields
 from ..errors import Rayk8sError, Rejected, Unreachable
 from ..fields import Object
+from . import retries
 from .client import METADATA_ONLY, Client
 from .discovery import Api
 from .transport import Stream
 
 # The server ends a watch after this long, so more silence than that means a dead connection.
 _WATCH_SECONDS = 300
+# Waits are blind during a pause, so no Retry-After may stop a watch for good.
+_LONGEST_PAUSE = 60
+_BACK_OFF = tenacity.wait_exponential(multiplier=0.05, max=1)
 
 
 class Listener(Protocol):
@@ -65,7 +69,7 @@ class Watch:
             tenacity.Retrying(
                 retry=tenacity.retry_if_exception(self._report),
                 stop=tenacity.stop_when_event_set(self._stopped),
-                wait=tenacity.wait_exponential(multiplier=0.05, max=1),
+                wait=_pause,
                 sleep=self._sleep,
                 retry_error_callback=lambda state: None,
             )(self._follow)
@@ -115,12 +119,17 @@ class Watch:
         obj = fields.mapping(event, "object")
         if event.get("type") == "ERROR":
             self._version = ""
-            raise _error_in(obj)
+            seconds = fields.number(obj, "details.retryAfterSeconds")
+            raise self._client.transport.with_retry_after(_error_in(obj), str(seconds or ""))
         version = fields.text(obj, "metadata.resourceVersion")
         if event.get("type") != "BOOKMARK" and not self._stopped.is_set():
             obj.update(apiVersion=self.api.api_version, kind=self.api.kind.name)
             self._listener.changed(self, event["type"], obj)
         self._version = version or self._version
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    return max(_BACK_OFF(state), min(retries.asked_pause(state), _LONGEST_PAUSE))
 
 
 def _can_resume_after(error: BaseException) -> bool:
@@ -131,7 +140,7 @@ def _can_resume_after(error: BaseException) -> bool:
     return isinstance(error, Rayk8sError)
 
 
-def _error_in(status: Object) -> Rayk8sError:
+def _error_in(status: Object) -> Rejected:
     return Rejected(
         fields.text(status, "message"), fields.number(status, "code"), fields.text(status, "reason")
     )

@@ -1,4 +1,5 @@
 import contextlib
+import os
 import ssl
 
 import pytest
@@ -42,3 +43,10 @@ def connect():
 @pytest.fixture
 def client(server, certificates, connect):
     return connect(Connection.in_folder(server.url, certificates))
+
+
+@pytest.fixture
+def no_proxy_variables(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)

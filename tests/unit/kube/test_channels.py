@@ -61,7 +61,8 @@ def test_exec_that_fails_says_why(server, client, reply, error, message):
 @pytest.mark.parametrize("how", SLOW)
 def test_opening_ends_by_the_deadline(server, client, how):
     server.script(SLOW[how])
-    with deadline.within(0.3), pytest.raises(Unreachable, match="timed out"):
+    # Older versions of websocket-client take the first piece of a refusal for all of it.
+    with deadline.within(0.3), pytest.raises((Unreachable, Rejected), match=r"timed out|^x+$"):
         execute(client, KEY, "main", ["ls"], 3600)
 
 
@@ -79,8 +80,9 @@ def test_exec_tunnels_through_the_kubeconfigs_proxy(plain_server, server, connec
 
     plain_server.script(tunnel, websocket(ending(SUCCESS)))
     behind = f"127.0.0.1:{server.server_port}"
-    connection = KubeconfigConnection(kubeconfig(tmp_path, f"http://{behind}"))
-    connection.proxy = plain_server.url
+    connection = KubeconfigConnection(
+        kubeconfig(tmp_path, f"http://{behind}", **{"proxy-url": plain_server.url})
+    )
     assert execute(connect(connection), KEY, "main", ["ls"], PATIENCE).exit_code == 0
     assert plain_server.requests[-1].headers["Host"] == behind
 

@@ -39,6 +39,9 @@ def test_bad_kubeconfig_is_named_but_not_quoted(plain_server, tmp_path):
     path = kubeconfig(tmp_path, plain_server.url)
     with pytest.raises(SetupError, match="other-context"):
         KubeconfigConnection(path, "other-context")
+    for url in ("", "cluster.invalid:6443"):
+        with pytest.raises(SetupError, match="its server must be a URL"):
+            KubeconfigConnection(kubeconfig(tmp_path, url))
     path.write_text("token: [s3cr3t")
     with pytest.raises(SetupError, match="not a valid kubeconfig") as caught:
         KubeconfigConnection(path)
@@ -65,17 +68,9 @@ def test_certificate_is_checked_against_the_kubeconfigs_server_name(server, cert
         connect(KubeconfigConnection(kubeconfig(tmp_path, server.url, **cluster))).call("GET", "/")
 
 
-def test_proxy_variables_apply_to_all_but_loopback(plain_server, monkeypatch, tmp_path):
-    monkeypatch.setenv("http_proxy", plain_server.url)
-    monkeypatch.setenv("no_proxy", "direct.invalid")
-    hosts = ["cluster.invalid", "direct.invalid", "localhost", "127.0.0.1"]
-    proxies = [KubeconfigConnection(kubeconfig(tmp_path, f"http://{host}")).proxy for host in hosts]
-    assert proxies == [plain_server.url, None, None, None]
-
-
 def test_proxy_gets_its_login(plain_server, server, connect, tmp_path):
-    connection = KubeconfigConnection(kubeconfig(tmp_path, server.url.replace("https", "http")))
-    connection.proxy = plain_server.url.replace("//", "//me:p%40ss@")
+    cluster = {"proxy-url": plain_server.url.replace("//", "//me:p%40ss@")}
+    connection = KubeconfigConnection(kubeconfig(tmp_path, server.url.replace("https", "http"), **cluster))
     plain_server.script(answer())
     connect(connection).call("GET", "/")
     assert plain_server.requests[0].headers["Proxy-Authorization"] == "Basic bWU6cEBzcw=="

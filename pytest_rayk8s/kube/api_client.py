@@ -1,0 +1,129 @@
+"""The `kubernetes` library's client, with our proxy and with credentials that are renewed.
+
+Importing this imports the library, which is slow.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import kubernetes
+
+from . import proxy
+from .bridge import Bridge
+from .kubeconfig import Credentials
+from .tunnel import Tunnel, login_headers
+
+
+class ApiClient(kubernetes.client.ApiClient):  # type: ignore[misc]
+    _bridge: Bridge | None = None
+    _renewing: _RenewingPool | None = None
+
+    @classmethod
+    def following(
+        cls,
+        current: Callable[[], Credentials],
+        renew: Callable[[Credentials], bool],
+        tunnel: Tunnel | None,
+        server_name: str | None,
+    ) -> ApiClient:
+        """The constructor stays the library's, for code that makes a client of the same type."""
+        credentials = current()
+        configuration = copy.deepcopy(credentials.configuration)
+        if server_name and not hasattr(configuration, "tls_server_name"):
+            configuration.assert_hostname = server_name
+        if credentials.authorization:
+            # Copies of the configuration take the hook with them.
+            configuration.refresh_api_key_hook = lambda its: its.api_key.update(
+                current().configuration.api_key
+            )
+        bridge = _route(configuration, tunnel)
+        client = cls(configuration)
+        client._bridge = bridge
+        client._renewing = _RenewingPool(configuration, credentials, renew, current)
+        client.rest_client.pool_manager = client._renewing
+        return client
+
+    def update_params_for_auth(self, *args: Any, **kwargs: Any) -> Any:
+        # Every call passes here, also those of `kubernetes.stream`, which use no pool.
+        if self._renewing:
+            self._renewing.refresh()
+        return super().update_params_for_auth(*args, **kwargs)
+
+    def close(self) -> None:
+        super().close()
+        self.rest_client.pool_manager.clear()
+        if self._bridge:
+            self._bridge.close()
+
+
+def _route(configuration: Any, tunnel: Tunnel | None) -> Bridge | None:
+    if not tunnel:
+        _go_directly(configuration)
+        return None
+    if tunnel.proxy.scheme == "http":
+        _go_through(configuration, tunnel.proxy)
+        return None
+    # `kubernetes.stream` takes any proxy for a plain HTTP one, and older versions know no SOCKS at all.
+    bridge = Bridge(tunnel)
+    _go_through(configuration, bridge.proxy)
+    return bridge
+
+
+def _go_through(configuration: Any, through: proxy.Proxy) -> None:
+    configuration.proxy = str(through)
+    configuration.proxy_headers = login_headers(through)
+    # Given none, the library would read NO_PROXY again, by rules of its own.
+    configuration.no_proxy = "nothing.invalid"
+
+
+def _go_directly(configuration: Any) -> None:
+    configuration.proxy = None
+    if proxy.variable("HTTPS_PROXY") or proxy.variable("HTTP_PROXY"):
+        # `kubernetes.stream` follows these variables unless it is given a proxy and an exemption from it.
+        configuration.proxy = configuration.host
+        configuration.no_proxy = proxy.host_and_port(configuration.host)[0]
+
+
+class _RenewingPool:
+    """Stands in for the library's pool, whose connections keep the certificate that they began with."""
+
+    def __init__(
+        self,
+        configuration: Any,
+        credentials: Credentials,
+        renew: Callable[[Credentials], bool],
+        current: Callable[[], Credentials],
+    ) -> None:
+        self._configuration, self._credentials = configuration, credentials
+        self._renew, self._current = renew, current
+        self._real = self._new_pool()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_real"), name)
+
+    def refresh(self) -> None:
+        fresh = self._current()
+        if fresh.certificate != self._credentials.certificate:
+            self._configuration.cert_file = fresh.configuration.cert_file
+            self._configuration.key_file = fresh.configuration.key_file
+            old, self._real = self._real, self._new_pool()
+            old.clear()
+        self._credentials = fresh
+
+    def request(self, method: str, url: str, **options: Any) -> Any:
+        used = self._credentials
+        response = self._real.request(method, url, **options)
+        if response.status != 401 or not self._renew(used):
+            return response
+        response.drain_conn()
+        self.refresh()
+        headers = dict(options.get("headers") or {})
+        if headers.get("authorization") == used.authorization:
+            headers["authorization"] = self._credentials.authorization
+        return self._real.request(method, url, **{**options, "headers": headers})
+
+    def _new_pool(self) -> Any:
+        return kubernetes.client.rest.RESTClientObject(self._configuration).pool_manager

@@ -1,0 +1,73 @@
+"""A plain HTTP proxy on loopback, for a library that cannot use the real proxy's kind."""
+
+from __future__ import annotations
+
+import http.client
+import secrets
+import socketserver
+import threading
+
+from ..errors import Unreachable
+from ..suppressing import logged
+from .proxy import Proxy
+from .tunnel import Tunnel, login_headers, splice
+
+
+class Bridge(socketserver.ThreadingTCPServer):
+    """It leads only to the API server, and only for whoever has the login in `proxy`."""
+
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, tunnel: Tunnel) -> None:
+        super().__init__(("127.0.0.1", 0), _Visit)
+        self.tunnel = tunnel
+        self.proxy = Proxy("http", "127.0.0.1", self.server_address[1], "rayk8s", secrets.token_hex())
+        self._thread = threading.Thread(
+            target=self.serve_forever, args=(0.05,), name="rayk8s-bridge", daemon=True
+        )
+        self._thread.start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self._thread.join()
+        self.server_close()
+
+
+class _Visit(socketserver.StreamRequestHandler):
+    server: Bridge
+    timeout = 30
+    disable_nagle_algorithm = True
+    # What follows the head belongs to the tunnel.
+    rbufsize = 0
+
+    def handle(self) -> None:
+        with logged("lead the kubernetes client through the proxy", OSError, http.client.HTTPException):
+            self._lead()
+
+    def _lead(self) -> None:
+        request = self.rfile.readline(65536)
+        headers = http.client.parse_headers(self.rfile)
+        for name, login in login_headers(self.server.proxy).items():
+            if not secrets.compare_digest(str(headers[name]).encode(), login.encode()):
+                self._answer("407 Proxy Authentication Required")
+                return
+            del headers[name]
+        try:
+            remote = self.server.tunnel.open()
+        except Unreachable as error:
+            # The library shows only this line of the answer.
+            self._answer("502 " + " ".join(str(error).split()))
+            return
+        with remote:
+            if request.startswith(b"CONNECT "):
+                self._answer("200 OK")
+            else:
+                # For a server without TLS. Later requests would carry our login, so there are none.
+                del headers["Connection"]
+                lines = [f"{name}: {value}\r\n" for name, value in headers.items()]
+                remote.sendall(request + "".join(lines).encode("latin-1") + b"Connection: close\r\n\r\n")
+            splice(self.request, remote)
+
+    def _answer(self, status: str) -> None:
+        self.wfile.write(f"HTTP/1.1 {status}\r\n\r\n".encode("ascii", "replace"))
