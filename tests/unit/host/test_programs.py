@@ -117,6 +117,12 @@ def test_program_is_built_with_the_versions_that_its_module_requires(site, go):
     assert subprocess.run([source.get() / "server"], capture_output=True, text=True).stderr == "published\n"
 
 
+def test_cut_off_operator_is_built_again(site, go):
+    site.add_module("example.com/operator", "v1.0.0", {"main.go": "package main\nfunc main() {}"})
+    os.truncate(golang.build("example.com/operator", "v1.0.0", "."), 1000)
+    assert subprocess.run([golang.build("example.com/operator", "v1.0.0", ".")]).returncode == 0
+
+
 def test_module_that_needs_a_newer_go_gets_one(site, go, monkeypatch, tmp_path):
     monkeypatch.setenv("GOTOOLCHAIN", "local")
     site.add_module("example.com/new", "v1.0.0", {"main.go": "package main\nfunc main() {}"}, go="1.99")
