@@ -88,6 +88,7 @@ WITH_RAY = [
         both(put(f"{HEAD}.rayStartParams.port", "6380"), put(f"{HEAD}.serviceType", "NodePort")),
         ("gcs", "6380"),
         clock_starts=head_is_ready,
+        looks_slow="a healthy worker can stay in wait-gcs-ready for a minute, so that step is given 90 s",
     ),
     Case(
         "entrypoint-asks-for-a-gpu",
