@@ -92,7 +92,7 @@ class Kind(OwnProvider):
 
     @property
     def engine(self) -> Engine:
-        return Engine(self.record.details["engine"], self.record.details["address"])
+        return Engine(self.record.detail("engine", str), self.record.detail("address", dict))
 
     def start(self, components: Sequence[Component]) -> None:
         engine = _required_engine()
@@ -178,7 +178,7 @@ class Kind(OwnProvider):
             self._kind("delete", "cluster", "--kubeconfig", self.folder / "kubeconfig.removed", timeout=120)
 
     def _kind(self, *words: str | Path, timeout: float = 600) -> str:
-        recorded = self.record.details["kind"]
+        recorded = self.record.detail("kind", str)
         kind = recorded if os.access(recorded, os.X_OK) else program("kind")
         return run([kind, *words, "--name", self.record.name], timeout=timeout, env=self.engine.env).stdout
 
