@@ -30,8 +30,28 @@ def dist(tmp_path_factory):
     return {
         "wheel": next(folder.glob("*.whl")),
         "sdist": next(folder.glob("*.tar.gz")),
-        "git": f"git+{ROOT.as_uri()}",
+        "git": git_url(shallow_clone(tmp_path_factory.mktemp("checkout"))),
     }
+
+
+def shallow_clone(folder):
+    """What actions/checkout makes of a pull request: one commit, on no branch."""
+    run("git", "init", folder)
+    run("git", "fetch", "--depth=1", ROOT.as_uri(), "HEAD", cwd=folder)
+    run("git", "checkout", "--detach", "FETCH_HEAD", cwd=folder)
+    assert run("git", "rev-parse", "--is-shallow-repository", cwd=folder).strip() == "true"
+    return folder
+
+
+def git_url(checkout):
+    """uv cannot fetch from a shallow clone, so the committed files become a repository of their own."""
+    repository = checkout.with_name(f"{checkout.name}-whole")
+    run("git", "checkout-index", "--all", f"--prefix={repository}/", cwd=checkout)
+    run("git", "init", repository)
+    run("git", "add", "--all", "--force", cwd=repository)
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgSign=false"]
+    run("git", *author, "commit", "--message", "Everything", cwd=repository)
+    return f"git+{repository.as_uri()}"
 
 
 def environment(folder, python, *packages):
