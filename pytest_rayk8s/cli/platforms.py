@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
+import itertools
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -20,6 +22,7 @@ from ..options import Option
 from ..providers import launch, ownership
 from ..providers.identity import Identity
 from ..providers.leftovers import clear_leftovers
+from ..report import github
 from ..settings import from_environment, read_settings, split_list
 from ..stacks import Stack
 from ..stacks.catalog import STACKS, stack_named
@@ -123,28 +126,61 @@ def _can_run(provider: str, stack: Stack) -> bool:
     return not any(isinstance(component.local, str) for component in stack.components)
 
 
+def _providers_with(version: str, providers: Sequence[str]) -> list[str]:
+    """Those that are known to have this version of Kubernetes."""
+    return [
+        name
+        for name in providers
+        if any(f"{each}.".startswith(f"{version}.") for each in launch.OWN_PROVIDERS[name].versions)
+    ]
+
+
+def _matrix_versions(given: Sequence[str]) -> Sequence[str]:
+    """Checked as pytest will check them."""
+    settings = read_settings(lambda option: (given if option.name == "k8s" else [], Path()))
+    return settings.versions or [DEFAULT_KUBERNETES]
+
+
 def matrix(options: argparse.Namespace) -> int:
-    available = {name: provider.versions for name, provider in launch.OWN_PROVIDERS.items()}
-    providers = split_list(options.rayk8s_provider or ()) or list(available)
-    if unknown := [name for name in providers if name not in available]:
-        raise BadInput(f"a matrix is over kind and embedded, not {unknown[0]!r}")
-    stacks = [
-        stack_named(name)
-        for name in split_list(options.rayk8s_stack or ()) or [n for n in STACKS if n != "none"]
-    ]
-    versions = [version.removeprefix("v") for version in split_list(options.rayk8s_k8s or ())] or [
-        DEFAULT_KUBERNETES
-    ]
-    include = [
-        {"provider": provider, "stack": stack.name, "k8s": version}
-        for provider in providers
-        for stack in stacks
-        for version in versions
-        if any(f"{each}.".startswith(f"{version}.") for each in available[provider])
-        and _can_run(provider, stack)
-    ]
-    if not include:
-        offered = "; ".join(f"{name} has {', '.join(available[name])}" for name in providers)
-        raise BadInput(f"no combination of these is valid ({offered}; codeflare needs kind)")
+    providers = list(dict.fromkeys(split_list(options.rayk8s_provider or ()) or launch.OWN_PROVIDERS))
+    for name in providers:
+        if name not in launch.OWN_PROVIDERS:
+            raise BadInput(f"a matrix is over kind and embedded, not {name!r}")
+    asked_stacks = list(dict.fromkeys(split_list(options.rayk8s_stack or ())))
+    usual_stacks = [name for name in STACKS if name != "none"]
+    stacks = [stack_named(name) for name in asked_stacks or usual_stacks]
+    versions = _matrix_versions(options.rayk8s_k8s or [])
+
+    notes, offering = [], {}
+    for version in versions:
+        offering[version] = _providers_with(version, providers)
+        if not offering[version] and version.count(".") == 2:
+            # Each provider tries any full version, and its job fails if there is none.
+            offering[version] = providers
+            notes.append(
+                f"Kubernetes {version} is not known to exist for {' or '.join(providers)}, and is tried"
+            )
+    include = []
+    for provider, stack, version in itertools.product(providers, stacks, versions):
+        if provider not in offering[version]:
+            notes.append(f"left out: {provider} has no Kubernetes {version}")
+        elif _can_run(provider, stack):
+            include.append({"provider": provider, "stack": stack.name, "k8s": version})
+        elif asked_stacks:
+            notes.append(f"left out: {provider} cannot run the stack {stack.name}")
+
+    _print_notes(notes)
+    for version in versions:
+        if not any(job["k8s"] == version for job in include):
+            offered = [f"{name} has {', '.join(launch.OWN_PROVIDERS[name].versions)}" for name in providers]
+            hint = "; ".join([*offered, "any other needs its full version"])
+            raise BadInput(f"no job would run Kubernetes {version} ({hint})")
     print(json.dumps({"include": include}))
     return 0
+
+
+def _print_notes(notes: Sequence[str]) -> None:
+    # Nobody reads the log of a job that passed, but an annotation shows on the run's page.
+    is_on_github = os.environ.get("GITHUB_ACTIONS") == "true"
+    for note in dict.fromkeys(notes):
+        print(github.warning(note) if is_on_github else note, file=sys.stderr)

@@ -13,6 +13,10 @@ def annotation(file: str, line: int, title: str, message: str) -> str:
     return f"::error {where}::{_data(message[:_MOST_CHARACTERS])}"
 
 
+def warning(message: str) -> str:
+    return f"::warning::{_data(message)}"
+
+
 def summary(test: str, message: str, evidence: str) -> str:
     # Inside <pre> Markdown means nothing, and without a line break it cannot end.
     text = f"{message[:_MOST_CHARACTERS]}\nevidence: {evidence}" if evidence else message[:_MOST_CHARACTERS]

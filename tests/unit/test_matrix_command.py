@@ -1,0 +1,74 @@
+import json
+
+import pytest
+
+from pytest_rayk8s.report import github
+
+from ..support import command
+
+
+@pytest.fixture
+def matrix(capsys, monkeypatch):
+    monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
+
+    def matrix(words):
+        status, out, err = command(capsys, "matrix", *words.split())
+        jobs = [" ".join(job.values()) for job in json.loads(out)["include"]] if out else []
+        return status, jobs, err
+
+    return matrix
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--k8s 1.34,1.99", "no job would run Kubernetes 1.99"),
+        ("--k8s 1.34,1.30 --provider kind", "no job would run Kubernetes 1.30"),
+        ("--k8s 1.34,1.30 --stack codeflare", "no job would run Kubernetes 1.30"),
+        ("--k8s 1.34,1.3", "no job would run Kubernetes 1.3 "),
+        ("--k8s 1.34,latest", "not 'latest'"),
+        ("--k8s 1", "not '1'"),
+        ("--stack codeflare --provider embedded", "embedded cannot run the stack codeflare"),
+    ],
+)
+def test_version_that_no_job_would_run_is_an_error(matrix, words, message):
+    status, jobs, err = matrix(words)
+    assert (status, jobs) == (2, [])
+    assert message in err
+
+
+def test_full_version_is_taken_as_pytest_takes_it(matrix):
+    status, jobs, err = matrix("--stack kuberay --provider kind --k8s 1.34,1.34.99")
+    assert (status, jobs) == (0, ["kind kuberay 1.34", "kind kuberay 1.34.99"])
+    assert "1.34.99 is not known to exist" in err
+
+
+@pytest.mark.parametrize(
+    ("words", "expected", "note"),
+    [
+        ("--stack kuberay --k8s 1.30.3", ["embedded kuberay 1.30.3"], "kind has no Kubernetes 1.30.3"),
+        (
+            "--stack codeflare,mcad --k8s 1.34 --provider embedded",
+            ["embedded mcad 1.34"],
+            "embedded cannot run the stack codeflare",
+        ),
+    ],
+)
+def test_what_is_left_out_is_named(matrix, monkeypatch, words, expected, note):
+    assert matrix(words) == (0, expected, f"left out: {note}\n")
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    assert matrix(words) == (0, expected, f"::warning::left out: {note}\n")
+
+
+def test_defaults_need_no_note(matrix):
+    status, jobs, err = matrix("")
+    assert (status, err) == (0, "")
+    assert "kind codeflare 1.34.3" in jobs
+
+
+def test_repeats_make_one_job(matrix):
+    assert matrix("--provider kind,kind --stack mcad,mcad --k8s v1.34,1.34")[1] == ["kind mcad 1.34"]
+
+
+def test_warning_stays_one_command():
+    assert github.warning("50%\n::error::x") == "::warning::50%25%0A::error::x"
