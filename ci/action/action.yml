@@ -6,10 +6,10 @@ inputs:
     description: kind or embedded
     default: kind
   stack:
-    description: The operators to install
+    description: The operators to install, or a list of stacks
     default: kuberay
   k8s:
-    description: The Kubernetes version
+    description: The Kubernetes version, or a list
     default: ""
   args:
     description: Arguments for pytest, one on each line
@@ -21,19 +21,25 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Find the installed version
-      id: installed
+    - name: Name the cache and the evidence
+      id: names
       shell: bash
+      env:
+        PROVIDER: ${{ inputs.provider }}
+        STACK: ${{ inputs.stack }}
+        K8S: ${{ inputs.k8s }}
+        NAME: ${{ inputs.name }}
       run: |
-        python -c 'from importlib.metadata import version; print("version=" + version("pytest-rayk8s"))' >>"$GITHUB_OUTPUT"
+        python "$GITHUB_ACTION_PATH/names.py" before >>"$GITHUB_OUTPUT"
         echo "RAYK8S_CACHE_DIR=$RUNNER_TEMP/rayk8s-cache" >>"$GITHUB_ENV"
 
     - name: Restore programs, operators and manifests
       id: cache
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         path: ${{ runner.temp }}/rayk8s-cache
-        key: rayk8s-${{ steps.installed.outputs.version }}-${{ runner.os }}-${{ runner.arch }}-${{ inputs.provider }}-${{ inputs.stack }}-${{ inputs.k8s }}
+        key: ${{ steps.names.outputs.prefix }}
+        restore-keys: ${{ steps.names.outputs.prefix }}
 
     - name: Run pytest
       id: pytest
@@ -53,22 +59,31 @@ runs:
         exec python -m pytest "${arguments[@]}"
 
     - name: Upload the evidence
-      if: ${{ always() && steps.pytest.outcome != 'success' }}
-      uses: actions/upload-artifact@v4
+      if: ${{ always() && steps.names.outcome == 'success' && steps.pytest.outcome != 'success' }}
+      uses: actions/upload-artifact@v6
       with:
-        name: rayk8s-${{ inputs.name }}-${{ inputs.provider }}-${{ inputs.stack }}-${{ inputs.k8s }}-${{ github.run_attempt }}
+        name: ${{ steps.names.outputs.evidence }}
         path: ${{ runner.temp }}/rayk8s-artifacts
         if-no-files-found: ignore
 
     - name: Remove what a killed run has left
-      if: ${{ always() }}
+      if: ${{ always() && steps.names.outcome == 'success' }}
       shell: bash
       run: python -m pytest_rayk8s.cli down --stale
 
     # Also after a failure, or each attempt at a fix would build the operators again.
+    - name: See whether the cache has changed
+      id: changed
+      if: ${{ !cancelled() && steps.names.outcome == 'success' }}
+      shell: bash
+      env:
+        PREFIX: ${{ steps.names.outputs.prefix }}
+        RESTORED: ${{ steps.cache.outputs.cache-matched-key }}
+      run: python "$GITHUB_ACTION_PATH/names.py" after >>"$GITHUB_OUTPUT"
+
     - name: Save the cache
-      if: ${{ !cancelled() && steps.cache.outputs.cache-hit != 'true' }}
-      uses: actions/cache/save@v4
+      if: ${{ !cancelled() && steps.changed.outputs.key != '' }}
+      uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/rayk8s-cache
-        key: ${{ steps.cache.outputs.cache-primary-key }}
+        key: ${{ steps.changed.outputs.key }}
