@@ -29,6 +29,10 @@ class NeedsContainers(SetupError):
         )
 
 
+class NotYet(SetupError):
+    """What was asked for is not there now, and may be later. To `until` that is no error."""
+
+
 class Unreachable(SetupError):
     """The API server did not answer in time."""
 

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from .fields import Object, text
 
 State = Literal["ready", "waiting", "blocked", "error"]
 SEVERITY: dict[str, int] = {"ready": 0, "waiting": 1, "blocked": 2, "error": 3}
-GOALS = ("ready", "succeeded", "failed", "queued", "suspended", "deleted")
+Goal = Literal["ready", "succeeded", "failed", "queued", "suspended", "deleted"]
+GOALS: tuple[Goal, ...] = get_args(Goal)
+#: How a simulated pod can be made to fail.
+PodFailure = Literal["CrashLoopBackOff", "OOMKilled", "ImagePullBackOff", "Evicted"]
+#: Where simulated pods can be held on their way up.
+Stage = Literal["pull", "init", "readiness"]
 
 # "failing": the failure is certain but the object has not said so yet.
 # "dormant": nothing will happen to the object until another one uses it.
 Phase = Literal["", "queued", "suspended", "succeeded", "failing", "failed", "dormant"]
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
 
 
 class Kind(NamedTuple):
@@ -203,7 +209,7 @@ class History(tuple[Change, ...]):
     (4.2, 4.9)
     """
 
-    def time_to(self, goal: str) -> float | None:
+    def time_to(self, goal: Goal | Literal["admitted"]) -> float | None:
         """Seconds from first sight until a goal or "admitted" was first reached; None if it never was."""
         if goal not in (*GOALS, "admitted"):
             raise ValueError(f"unknown goal {goal!r}; choose from admitted, {', '.join(GOALS)}")

@@ -53,6 +53,11 @@ class Exit:
         return Crash(is_victim, self.finished, self.seen, exception, unsure_until)
 
     @property
+    def came_with_node_restart(self) -> bool:
+        """This is what containerd says of a container that it no longer finds when it starts."""
+        return (self.code, self.reason) == (255, "Unknown")
+
+    @property
     def counted(self) -> int:
         return self.count - self.forgiven
 

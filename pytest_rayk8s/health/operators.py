@@ -46,6 +46,11 @@ def overrule(subject: Subject, verdict: Verdict, world: World, verdict_of: Verdi
         return verdict
     subject.reads.add(OPERATORS)
     for operator in _operators(subject, world, verdict):
+        if operator.is_stopped:
+            if verdict.state != "ready":
+                note = f"the test has stopped the {operator.name} operator"
+                verdict = replace(verdict, message=f"{verdict.message}; {note}")
+            continue
         fault = _fault(subject, operator, verdict_of)
         # An operator that is merely restarting must not hide what else is known.
         if fault and (fault.state == "error" or verdict.state == "ready"):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..model import Key, Kind, Verdict
 from .entry import Entry, Event, refine
-from .world import UNREADABLE, Memory, World
+from .world import OPERATORS, UNREADABLE, Memory, Operator, World
 
 
 class Subject(Entry):
@@ -101,6 +101,11 @@ class Subject(Entry):
     def every(self, kind: Kind) -> list[Entry]:
         self.reads.add(kind)
         return list(self._world.by_kind[kind].values())
+
+    def operators_of(self, kind: Kind) -> list[Operator]:
+        """Those that the platform is known to run for this kind."""
+        self.reads.add(OPERATORS)
+        return [operator for operator in self._world.operators.values() if kind in operator.kinds]
 
     def can_see(self, kind: Kind) -> bool:
         """Whether an object of this kind would be known if it were there."""

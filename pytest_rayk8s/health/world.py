@@ -31,6 +31,10 @@ class Operator(NamedTuple):
     #: How the local process ended, if it did.
     down: str = ""
     log: str = ""
+    #: The test has stopped it, or is restarting it, so its absence is no fault.
+    is_stopped: bool = False
+    #: The feature gates that a local process has on; None if they are not known.
+    gates: tuple[str, ...] | None = None
 
 
 class OperatorLine(NamedTuple):
@@ -222,6 +226,8 @@ class World:
             if known and known.count >= exit.count:
                 continue
             exit.forgiven = known.forgiven if known else 0
+            if exit.came_with_node_restart:
+                exit.forgiven += 1
             exit.liveness = any(_is_liveness_kill(event, exit) for event in self.events(pod.uid))
             # Until its own log comes, it is likely to have failed as it did before.
             exit.log_ending = self.memory(pod.uid).log_endings.get(exit.container)

@@ -224,7 +224,7 @@ def _spec_in(stored: Object) -> WaitSpec:
 
 def operator_line(operator: Operator) -> Object:
     """A platform's record holds its operators in this form too."""
-    return {
+    line: Object = {
         "type": "OPERATOR",
         "name": operator.name,
         "kinds": [{"group": kind.group, "kind": kind.name} for kind in operator.kinds],
@@ -232,6 +232,11 @@ def operator_line(operator: Operator) -> Object:
         "down": operator.down,
         "log": operator.log,
     }
+    if operator.is_stopped:
+        line["stopped"] = True
+    if operator.gates is not None:
+        line["gates"] = list(operator.gates)
+    return line
 
 
 def operator_from(line: Object) -> Operator:
@@ -241,4 +246,6 @@ def operator_from(line: Object) -> Operator:
         key_from_json(line["deployment"]) if line.get("deployment") else None,
         fields.text(line, "down"),
         fields.text(line, "log"),
+        line.get("stopped") is True,
+        None if line.get("gates") is None else strings_in(line["gates"]),
     )

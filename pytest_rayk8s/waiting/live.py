@@ -31,7 +31,7 @@ _FIRST_READ, _LATER_READ = 5.0, 20.0
 #: Even a wait with no time left gets one look at the cluster.
 _SHORTEST_READ = 1.0
 #: When a wait first says what it is waiting for, and how often after that.
-_FIRST_REMINDER, _REMINDER_EVERY = 15.0, 30.0
+FIRST_REMINDER, REMINDER_EVERY = 15.0, 30.0
 
 
 def log_change(change: StateChange) -> None:
@@ -60,7 +60,7 @@ class LiveWait:
         self._began = time.monotonic()
         self._deadline = self._began + deadline.left(math.inf if spec.timeout is None else spec.timeout)
         self._reads_are_failing = False
-        self._remind_at = self._began + (0.0 if spec.configuration else _FIRST_REMINDER)
+        self._remind_at = self._began + (0.0 if spec.configuration else FIRST_REMINDER)
 
     def run(self, predicate: Predicate | None = None) -> Outcome:
         """Block until the wait ends."""
@@ -107,7 +107,7 @@ class LiveWait:
         now = time.monotonic()
         if now < self._remind_at:
             return
-        self._remind_at = now + _REMINDER_EVERY
+        self._remind_at = now + REMINDER_EVERY
         targets = self._spec.targets
         subject = ", ".join(map(str, targets[:3])) or f"the namespace {self._namespace}"
         if len(targets) > 3:

@@ -184,15 +184,24 @@ class Store:
         """Ask `holds` after every change, without judging. False if time ran out or the platform died."""
         deadline = time.monotonic() + timeout
         while True:
-            moments = self._moments
+            moment = self.moment
             if holds():
                 return True
-            with self._lock:
-                left = deadline - time.monotonic()
-                if left <= 0 or self.fatal:
-                    return False
-                if moments == self._moments:
-                    cancellation.sleep(self._lock, left)
+            left = deadline - time.monotonic()
+            if left <= 0 or self.fatal:
+                return False
+            self.sleep_past(moment, left)
+
+    @property
+    def moment(self) -> int:
+        """It grows with every change."""
+        return self._moments
+
+    def sleep_past(self, moment: int, at_most: float) -> None:
+        """Return once something has changed since `moment` was read, or after `at_most` seconds."""
+        with self._lock:
+            if moment == self._moments and not self.fatal:
+                cancellation.sleep(self._lock, at_most)
 
     def lagging(self, listings: Sequence[Listing], patience: float) -> list[Listing]:
         """The listings that the watches have not caught up with after `patience` seconds."""

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from croniter import croniter
 
 from ... import fields
-from ...model import DEPLOYMENT, Verdict
+from ...model import DEPLOYMENT, RAY_CLUSTER, Verdict
 from ..entry import Entry
 from ..overdue import SHORT_STEP
 from ..registry import rule
@@ -67,7 +67,10 @@ def ray_cron_job(obj: Subject) -> Verdict:
 
 
 def _gate_is_on(obj: Subject) -> bool | None:
-    """None if KubeRay's Deployment is not in sight."""
+    """None if neither KubeRay's process nor its Deployment is in sight."""
+    for operator in obj.operators_of(RAY_CLUSTER):
+        if operator.gates is not None:
+            return "RayCronJob" in operator.gates
     for deployment in obj.every(DEPLOYMENT):
         if deployment.name in OPERATORS:
             return _GATE in str(deployment.items("spec.template.spec.containers"))

@@ -74,7 +74,7 @@ def ray_service(obj: Subject) -> Verdict:
     update = _update_under_way(obj)
     if update and applications:
         return update
-    wanted = _application_names(obj.text("spec.serveConfigV2")) or frozenset(applications)
+    wanted = application_names(obj.text("spec.serveConfigV2")) or frozenset(applications)
     judged = [_trouble(obj, name, app, clusters) for name, app in applications.items() if name in wanted]
     troubles = [verdict for verdict in judged if verdict]
     if troubles:
@@ -103,7 +103,7 @@ def _not_serving(obj: Subject, starting: Verdict, cluster: Entry, *, has_applica
     if not up_at:
         return starting
     since = max(up_at, obj.memory().changed_at)
-    is_configured = obj.get("spec.serveConfig") or _application_names(obj.text("spec.serveConfigV2"))
+    is_configured = obj.get("spec.serveConfig") or application_names(obj.text("spec.serveConfigV2"))
     if not has_applications and not is_configured:
         empty = replace(starting, message="serves nothing: its serveConfigV2 lists no applications")
         return obj.overdue(since, SHORT_STEP, empty)
@@ -115,7 +115,7 @@ def _not_serving(obj: Subject, starting: Verdict, cluster: Entry, *, has_applica
 
 
 @functools.lru_cache(maxsize=64)
-def _application_names(serve_config: str) -> frozenset[str]:
+def application_names(serve_config: str) -> frozenset[str]:
     """The applications in a serveConfigV2; none if that cannot be told."""
     config = None
     with logged("read a serveConfigV2", yaml.YAMLError, RecursionError):

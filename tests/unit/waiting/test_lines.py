@@ -46,6 +46,11 @@ FORMAT_1 = [
         lines.OperatorSeen(Operator("o", (DEPLOYMENT,), KEY, "d", "l")),
         {"type": "OPERATOR", "name": "o", "kinds": [KIND], "deployment": STORED_KEY, "down": "d", "log": "l"},
     ),
+    (
+        lines.OperatorSeen(Operator("o", (), None, "", "", True, ("G",))),
+        {"type": "OPERATOR", "name": "o", "kinds": [], "deployment": None, "down": "", "log": ""}
+        | {"stopped": True, "gates": ["G"]},
+    ),
     (lines.OperatorLog("ns", "u", "o", "t"), stored("OPERATOR_LOG", uid="u", operator="o", text="t")),
     (lines.ContainerLog("ns", "u", "c", "t"), stored("LOG", uid="u", container="c", text="t")),
     (lines.Unreadable("ns", DEPLOYMENT), {"type": "UNREADABLE", "of": STORED_KEY | {"name": ""}}),
