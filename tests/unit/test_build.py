@@ -45,3 +45,29 @@ def test_ray_that_needs_a_token_gets_one(tag, has_token):
 def test_bad_input(make):
     with pytest.raises(BadInput):
         make()
+
+
+@pytest.mark.parametrize("builder", [build.ray_cluster, build.ray_job, build.ray_service, build.job])
+def test_a_wrapper_takes_over_the_priority(builder):
+    label = "kueue.x-k8s.io/priority-class"
+    assert type(builder()) is dict
+    assert builder(priority="urgent")["metadata"]["labels"] == {label: "urgent"}
+    wrapper = build.appwrapper(builder(priority=0))
+    assert build.priority_in(wrapper["metadata"]["labels"][label]) == 0
+    assert wrapper["spec"]["components"][0]["template"]["metadata"]["labels"] == {}
+    assert build.appwrapper(builder(priority=-3), api="v1beta1")["spec"]["priority"] == -3
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: build.job(priority=1.5),
+        lambda: build.job(priority=2**31),
+        lambda: build.appwrapper(build.job(priority="urgent"), api="v1beta1"),
+        lambda: build.ray_cluster(workers=2, max_workers=1),
+        lambda: build.job(resources={"google.com/tpu": "four"}),
+    ],
+)
+def test_a_priority_bound_or_resource_that_cannot_be_used_is_refused(make):
+    with pytest.raises(BadInput):
+        make()
