@@ -28,6 +28,7 @@ OPTIONS = (
     Option("component", "NAME=VERSION", "another version of a component", True),
     Option("image", "NAME=IMAGE", "another image for a component, for `ray`, or for kind's `node`", True),
     Option("binary", "NAME=PATH", "run this program as a component's operator", True),
+    Option("configure", "PATH=VALUE", "change an operator, as in kuberay.feature_gates.RayCronJob=true"),
     Option("kubeconfig", "FILE", "the existing cluster to use"),
     Option("context", "NAME", "the context in that kubeconfig"),
     Option("namespace", "NAME", "run every test in this namespace of the existing cluster"),

@@ -7,7 +7,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
+from . import configuration
+from .configuration import Configuration
 from .errors import SetupError
 from .options import OPTIONS, Option
 
@@ -37,6 +40,8 @@ class Settings:
     artifacts: Path = Path("rayk8s-artifacts")
     mirror: Path | None = None
     strict: bool = False
+    #: By component.
+    configure: Mapping[str, Configuration] = field(default_factory=dict)
 
     @property
     def stack(self) -> str:
@@ -85,22 +90,40 @@ def read_settings(*sources: Source) -> Settings:
         artifacts=given.path("artifacts", must_exist=False) or Settings.artifacts.absolute(),
         mirror=given.path("mirror"),
         strict=given.switch("strict", default=os.environ.get("CI", "").lower() not in ("", *_NO)),
+        configure=configuration.overlay(*map(configuration.from_text, given.weakest_first("configure"))),
     )
 
 
 _YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
 
 
+class _Answer(NamedTuple):
+    """What one source says of one option."""
+
+    values: Sequence[str]
+    folder: Path
+
+
 class _Given:
     def __init__(self, sources: Sequence[Source]) -> None:
-        answers = {option.name: [source(option) for source in sources] for option in OPTIONS}
-        self._all = {name: [each for each in found if each[0]] for name, found in answers.items()}
+        #: By option: the sources that have it, strongest first.
+        self._all: dict[str, list[_Answer]] = {}
+        for option in OPTIONS:
+            answers = [_Answer(*source(option)) for source in sources]
+            self._all[option.name] = [answer for answer in answers if answer.values]
 
     def one(self, name: str) -> str:
-        return self._all[name][0][0][-1] if self._all[name] else ""
+        values = self.weakest_first(name)
+        return values[-1] if values else ""
 
     def several(self, name: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(split_list(self._all[name][0][0]))) if self._all[name] else ()
+        if not self._all[name]:
+            return ()
+        strongest = self._all[name][0]
+        return tuple(dict.fromkeys(split_list(strongest.values)))
+
+    def weakest_first(self, name: str) -> list[str]:
+        return [value for answer in reversed(self._all[name]) for value in answer.values]
 
     def choice(self, name: str, choices: Sequence[str]) -> str:
         value = self.one(name) or choices[0]
@@ -117,7 +140,7 @@ class _Given:
     def path(self, name: str, must_exist: bool = True) -> Path | None:
         if not self._all[name]:
             return None
-        path = (self._all[name][0][1] / Path(self.one(name)).expanduser()).absolute()
+        path = (self._all[name][0].folder / Path(self.one(name)).expanduser()).absolute()
         if must_exist and not path.exists():
             raise SetupError(f"--rayk8s-{name}: {path} does not exist")
         return path

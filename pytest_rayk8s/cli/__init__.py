@@ -18,7 +18,16 @@ from ..options import OPTIONS
 BAD_USAGE = 2
 _STATUSES = "exit status: 0 ready, 1 error, 2 bad usage or input, 3 blocked, 4 still waiting or timed out"
 _MATRIX_OPTIONS = ("provider", "stack", "k8s")
-_UP_OPTIONS = (*_MATRIX_OPTIONS, "component", "image", "binary", "workers", "kind-config", "mirror")
+_UP_OPTIONS = (
+    *_MATRIX_OPTIONS,
+    "component",
+    "image",
+    "binary",
+    "configure",
+    "workers",
+    "kind-config",
+    "mirror",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -22,7 +22,7 @@ def load(source: Manifest | Iterable[Manifest]) -> list[Object]:
     """The objects in a dict, a file, a folder, YAML or JSON text, or a list of any of these."""
     if isinstance(source, Mapping):
         return list(_unpack(copy.deepcopy(dict(source)), "the dict"))
-    if isinstance(source, str) and _is_text(source):
+    if isinstance(source, str) and is_text(source):
         return from_text(tidy(source), "the text")
     if isinstance(source, (str, os.PathLike)):
         return from_path(Path(source))
@@ -31,7 +31,7 @@ def load(source: Manifest | Iterable[Manifest]) -> list[Object]:
     raise BadInput(f"expected a dict, a path, or YAML or JSON text, not {type(source).__name__}")
 
 
-def _is_text(source: str) -> bool:
+def is_text(source: str) -> bool:
     return "\n" in source or not source or source.lstrip("\ufeff ").startswith(("{", "apiVersion:", "kind:"))
 
 

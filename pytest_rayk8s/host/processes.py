@@ -83,8 +83,12 @@ def run(
     cwd: Path | None = None,
     feed: str = "",
     check: bool = True,
+    meanwhile: Callable[[subprocess.Popen[bytes]], object] | None = None,
 ) -> subprocess.CompletedProcess[str]:
-    """Run a program to its end. With `check`, failure is a `SetupError` with the end of its output."""
+    """Run a program to its end. With `check`, failure is a `SetupError` with the end of its output.
+
+    `meanwhile` is called once the program has started, and ends it by raising.
+    """
     words = [Path(command[0]).name, *map(str, command[1:3])]
     with _scratch(feed) as given, _scratch() as out, _scratch() as err:
         child = Child(
@@ -96,6 +100,8 @@ def run(
         try:
             # Waiting with a time-out would poll, and so return late.
             timer.start()
+            if meanwhile:
+                meanwhile(child.process)
             code = child.process.wait()
             timed_out = time.monotonic() - began >= timeout
         finally:

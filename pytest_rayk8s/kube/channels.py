@@ -8,7 +8,7 @@ import json
 import select
 import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -160,8 +160,12 @@ class Forward:
 
     host = "127.0.0.1"
 
-    def __init__(self, client: Client, pod: Key, remote_port: int) -> None:
+    def __init__(
+        self, client: Client, pod: Key, remote_port: int, *, choose: Callable[[], Key] | None = None
+    ) -> None:
+        """With `choose`, that names the pod for each new connection."""
         self._client, self._pod, self._remote_port = client, pod, remote_port
+        self._choose = choose
         self._listener = socket.create_server((self.host, 0))
         self.port: int = self._listener.getsockname()[1]
         # Closing one end of this pair wakes every thread that selects on the other.
@@ -204,8 +208,9 @@ class Forward:
     def _carry(self, local: socket.socket) -> None:
         with local:
             try:
+                pod = self._choose() if self._choose else self._pod
                 channel = _open(
-                    self._client, self._pod, "portforward", {"ports": self._remote_port}, _FORWARD_TIMEOUT
+                    self._client, pod, "portforward", {"ports": self._remote_port}, _FORWARD_TIMEOUT
                 )
             except Rayk8sError as error:
                 logger.warning("cannot forward to %s: %s", self._pod, Redactor().text(str(error)))

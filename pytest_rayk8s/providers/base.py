@@ -94,6 +94,22 @@ class Provider(ABC):
         """Gives the node's name. It is marked so that `nodes.take_back` can undo this for that sandbox."""
         raise SetupError(f"nodes cannot be added to an {self.name} cluster; use the embedded provider")
 
+    def set_node_running(self, name: str, is_running: bool) -> None:
+        """Switch a node off or on. Kubernetes may notice only later."""
+        raise SetupError(f"the nodes of an {self.name} cluster are not ours to switch off")
+
+    def stop_operator(self, component: Component) -> None:
+        """Return once its process has ended."""
+        raise SetupError(f"the operators of an {self.name} cluster are not ours to stop")
+
+    def start_operator(self, component: Component) -> None:
+        """Undo `stop_operator`, and return once it has been proven to answer."""
+        raise SetupError(f"the operators of an {self.name} cluster are not ours to start")
+
+    def note_stopped(self, name: str, is_stopped: bool) -> None:
+        """While the test keeps an operator down, that is no fault."""
+        self._depend_on(self.operators[name]._replace(is_stopped=is_stopped))
+
     def disconnect(self) -> None:
         self._closing.close()
 

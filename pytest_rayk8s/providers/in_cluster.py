@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from .. import fields
 from ..errors import SetupError
 from ..fields import Object
 from ..host.cache import progress
-from ..model import CRD, DEPLOYMENT, Key
+from ..model import CRD, DEPLOYMENT, POD, Key
 from ..report.message import describe, headline
 from ..stacks import Component, edits, install
 from ..stacks.render import render
@@ -60,6 +61,24 @@ def prove(provider: Provider, component: Component, objects: Sequence[Object]) -
     check()
     install.prove_webhook(provider.client, component, check, 120)
     return next((key for key in keys if key.kind == DEPLOYMENT), None)
+
+
+def scale_operator(provider: Provider, deployment: Key, replicas: int) -> None:
+    """Return once it has that many pods, and they are up."""
+    scaled = provider.client.patch(deployment, {"spec": {"replicas": replicas}})
+    store = provider.observer.store
+
+    def has_followed() -> bool:
+        target = store.target(deployment)
+        is_current = (
+            fields.number(target.object, "status.observedGeneration") >= scaled["metadata"]["generation"]
+        )
+        return is_current and sum(entry.key.kind == POD for entry in target.tree) == replicas
+
+    if not store.sleep_until(has_followed, 120):
+        raise SetupError(f"{deployment} has not gone to {replicas} pods: {store.target(deployment).verdict}")
+    if replicas:
+        wait_until_up(provider, str(deployment), [deployment])
 
 
 def wait_until_up(provider: Provider, what: str, keys: Sequence[Key], timeout: float = _TIMEOUT) -> None:

@@ -8,7 +8,7 @@ import shlex
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
@@ -51,6 +51,8 @@ class Lease:
     _lock: IO[bytes] | None = field(default=None, repr=False)
     #: Where this process's sandboxes write down what they make.
     journal: Journal = field(default_factory=Journal, repr=False)
+    #: One test has the platform to itself, and so may disturb its nodes and operators.
+    is_dedicated: bool = False
 
     def keep(self) -> None:
         if self.record and not self.record.kept:
@@ -133,6 +135,11 @@ def _find_or_create(settings: Settings, run: str, dedicated: bool) -> Lease:
     if not capabilities(settings).is_ours:
         if dedicated:
             raise SetupError("a dedicated platform cannot be made from an existing cluster")
+        if settings.configure and not settings.install:
+            raise SetupError(
+                "the operators of an existing cluster are not ours to configure; "
+                "use kind or embedded, or pass --rayk8s-install"
+            )
         provider = Existing(settings)
         with _undone_on_failure(Lease(provider, stack)) as lease:
             provider.start(stack.components)
@@ -142,7 +149,7 @@ def _find_or_create(settings: Settings, run: str, dedicated: bool) -> Lease:
     reap()
     plan = Plan(own, settings, stack)
     if dedicated:
-        return _create(plan, "", reusable=False)
+        return replace(_create(plan, "", reusable=False), is_dedicated=True)
     if not run and not settings.reuse:
         return _create(plan, "")
     scope = "reuse" if settings.reuse else Path(run).name

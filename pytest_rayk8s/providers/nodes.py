@@ -1,4 +1,4 @@
-"""Lending labels and GPUs to a real node, and taking back whatever a sandbox did to nodes.
+"""Lending labels and resources to a real node, tainting nodes, and taking back what a sandbox added.
 
 The ledger of loans is an annotation on the node, so any process with a client can undo them.
 """
@@ -7,11 +7,10 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .. import fields
-from ..build import GPU
 from ..errors import SetupError
 from ..fields import Object
 from ..kube.client import Client
@@ -26,7 +25,8 @@ _AMOUNTS = ("capacity", "allocatable")
 class Loan:
     sandbox: str
     labels: Mapping[str, str]
-    gpus: int
+    #: Quantities of extended resources, such as GPUs.
+    resources: Mapping[str, str]
 
 
 @dataclass
@@ -35,7 +35,8 @@ class _Ledger:
     loans: list[Loan] = field(default_factory=list)
     #: What the node had before the first loan of each thing; None where it had nothing.
     labels_before: dict[str, str | None] = field(default_factory=dict)
-    gpus_before: dict[str, str | None] = field(default_factory=dict)
+    #: By resource, and then by `capacity` and `allocatable`.
+    resources_before: dict[str, dict[str, str | None]] = field(default_factory=dict)
 
     @classmethod
     def on(cls, node: Object) -> _Ledger:
@@ -45,7 +46,7 @@ class _Ledger:
         try:
             stored = json.loads(text)
             loans = [Loan(**loan) for loan in stored["loans"]]
-            return cls(loans, dict(stored["labels_before"]), dict(stored["gpus_before"]))
+            return cls(loans, dict(stored["labels_before"]), dict(stored["resources_before"]))
         except (ValueError, KeyError, TypeError) as error:
             raise SetupError(f"the annotation {LOANS} of {Key.of(node)} is damaged: {error!r}") from None
 
@@ -53,8 +54,9 @@ class _Ledger:
         self.loans.append(loan)
         for name in loan.labels:
             self.labels_before.setdefault(name, fields.mapping(node, "metadata.labels").get(name))
-        if loan.gpus and not self.gpus_before:
-            self.gpus_before = {name: fields.mapping(node, f"status.{name}").get(GPU) for name in _AMOUNTS}
+        for name in loan.resources:
+            had = {amount: fields.mapping(node, "status", amount).get(name) for amount in _AMOUNTS}
+            self.resources_before.setdefault(name, had)
 
     def remove(self, sandbox: str) -> None:
         self.loans = [loan for loan in self.loans if loan.sandbox != sandbox]
@@ -62,14 +64,20 @@ class _Ledger:
     def as_patch(self) -> Object:
         """What makes a node agree with this ledger."""
         lent_labels = {name: value for loan in self.loans for name, value in loan.labels.items()}
-        lent_gpus = sum(loan.gpus for loan in self.loans)
-        status = {}
-        for amount, before in self.gpus_before.items():
-            status[amount] = {GPU: _plus(before, lent_gpus)}
+        lent = {
+            name: [loan.resources[name] for loan in self.loans if name in loan.resources]
+            for name in self.resources_before
+        }
+        status = {
+            amount: {
+                name: _plus(before[amount], lent[name]) for name, before in self.resources_before.items()
+            }
+            for amount in _AMOUNTS
+        }
         still_owed = _Ledger(
             self.loans,
             {name: value for name, value in self.labels_before.items() if name in lent_labels},
-            self.gpus_before if lent_gpus else {},
+            {name: before for name, before in self.resources_before.items() if lent[name]},
         )
         annotation = json.dumps(dataclasses.asdict(still_owed)) if self.loans else None
         metadata = {"labels": self.labels_before | lent_labels, "annotations": {LOANS: annotation}}
@@ -78,6 +86,10 @@ class _Ledger:
 
 def lend(client: Client, node: Key, loan: Loan) -> None:
     _change_ledger(client, node, lambda ledger, live: ledger.add(loan, live))
+
+
+def count_loans(node: Object, sandbox: str) -> int:
+    return sum(loan.sandbox == sandbox for loan in _Ledger.on(node).loans)
 
 
 def take_back(client: Client, sandbox: str) -> dict[Key, str]:
@@ -89,15 +101,29 @@ def take_back(client: Client, sandbox: str) -> dict[Key, str]:
             uid = fields.text(node, "metadata.uid")
             client.delete(Key.of(node), uid=uid)
             deleted[Key.of(node)] = uid
-        elif any(loan.sandbox == sandbox for loan in _Ledger.on(node).loans):
+        elif count_loans(node, sandbox):
             _change_ledger(client, Key.of(node), lambda ledger, live: ledger.remove(sandbox))
     return deleted
 
 
-def _plus(quantity: str | None, gpus: int) -> str | None:
-    if not gpus:
+@again_on_conflict
+def change_taints(client: Client, key: Key, add: Sequence[Object], remove: Collection[str]) -> None:
+    """`remove` has the keys of the taints that go. An added one replaces any with its key and effect."""
+    node = client.get(key)
+    replaced = {(taint["key"], taint["effect"]) for taint in add}
+    kept = [
+        taint
+        for taint in fields.items(node, "spec.taints")
+        if taint["key"] not in remove and (taint["key"], taint["effect"]) not in replaced
+    ]
+    metadata = {"resourceVersion": fields.text(node, "metadata.resourceVersion")}
+    client.patch(key, {"metadata": metadata, "spec": {"taints": [*kept, *add]}})
+
+
+def _plus(quantity: str | None, lent: Sequence[str]) -> str | None:
+    if not lent:
         return quantity
-    return str(int(fields.quantity(quantity) or 0) + gpus)
+    return f"{sum(fields.quantity(each) or 0 for each in (quantity, *lent)):.15g}"
 
 
 @again_on_conflict

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 
 from ..host.cache import progress
@@ -30,6 +31,8 @@ class Plan:
             facts += [each.name, each.version, each.image, each.binary, each.build_image, each.manages]
             facts += [each.repository, each.module, each.package, each.kustomize, each.chart, each.values]
             facts.append(each.manifest)
+            if each.configuration:
+                facts.append(json.dumps(asdict(each.configuration), sort_keys=True))
         if self.provider.capabilities.runs_code:
             facts += [settings.workers, settings.images.get("node"), settings.kind_config]
         return of_value(facts)

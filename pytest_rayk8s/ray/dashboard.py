@@ -1,8 +1,9 @@
-"""Requests to a Ray dashboard that has been forwarded to loopback."""
+"""Requests to a Ray dashboard, or to Serve, through a port that has been forwarded to loopback."""
 
 from __future__ import annotations
 
 import json as json_module
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +28,42 @@ class Answer:
         return json_module.loads(self.content)
 
 
+class Server:
+    def __init__(self, name: str, url: str) -> None:
+        self._name = name
+        self._url = url
+        self._pool = bounded.bound(urllib3.PoolManager(retries=False))
+
+    def close(self) -> None:
+        self._pool.connection_from_url(self._url).close()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        json: Any,
+        body: bytes | None,
+        timeout: float,
+    ) -> Answer:
+        if not path.startswith("/"):
+            raise BadInput(f"a path begins with a slash, such as '/api/version', not {path!r}")
+        if json is not None:
+            body = json_module.dumps(json).encode()
+            headers = {"Content-Type": "application/json", **headers}
+        left = deadline.left(timeout)
+        if not left:
+            raise Unreachable(f"no time was left to ask {self._name}")
+        try:
+            with deadline.within(left):
+                response = self._pool.urlopen(
+                    method, self._url + path, body=body, headers=dict(headers), timeout=left, redirect=False
+                )
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise Unreachable(f"{self._name} did not answer: {error}") from None
+        return Answer(response.status, response.data)
+
+
 class Dashboard:
     """A head's dashboard. Each request carries the cluster's token, if it has one."""
 
@@ -34,10 +71,10 @@ class Dashboard:
         #: For a client of your own, such as Ray's `JobSubmissionClient(url, headers=headers)`.
         self.url = url
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._pool = bounded.bound(urllib3.PoolManager(retries=False))
+        self._server = Server("Ray's dashboard", url)
 
     def close(self) -> None:
-        self._pool.connection_from_url(self.url).close()
+        self._server.close()
 
     def get(self, path: str, *, timeout: float = 60) -> Answer:
         """`request` with the method GET.
@@ -63,19 +100,4 @@ class Dashboard:
 
         >>> cluster.dashboard.request("POST", "/api/jobs/", json={"entrypoint": "true"}).status
         """
-        if not path.startswith("/"):
-            raise BadInput(f"a dashboard's path begins with a slash, such as '/api/version', not {path!r}")
-        headers = dict(self.headers)
-        if json is not None:
-            body, headers["Content-Type"] = json_module.dumps(json).encode(), "application/json"
-        left = deadline.left(timeout)
-        if not left:
-            raise Unreachable("no time was left to ask Ray's dashboard")
-        try:
-            with deadline.within(left):
-                response = self._pool.urlopen(
-                    method, self.url + path, body=body, headers=headers, timeout=left, redirect=False
-                )
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            raise Unreachable(f"Ray's dashboard did not answer: {error}") from None
-        return Answer(response.status, response.data)
+        return self._server.send(method, path, self.headers, json, body, timeout)

@@ -44,6 +44,8 @@ class Heads:
         self._client, self._kubelet = client, kubelet
         self._jobs: dict[tuple[str, str], RayJob] = {}
         self._applications: dict[str, list[Object]] = {}
+        #: By namespace and cluster: the message of each application that a test has failed.
+        self._failures: dict[tuple[str, str], dict[str, str]] = {}
         kubelet.on_start = self._note_submitter
 
     def answer(self, method: str, host: str, path: str, body: bytes) -> Answer:
@@ -73,6 +75,10 @@ class Heads:
             # As Ray's own submitter does, it ends well whatever became of the job.
             self._kubelet.script(*job.submitter, 0, log)
 
+    def fail_applications(self, namespace: str, cluster: str, names: list[str], message: str) -> None:
+        """They stay failed on this cluster until it is sent another configuration."""
+        self._failures.setdefault((namespace, cluster), {}).update(dict.fromkeys(names, message))
+
     def job_log(self, namespace: str, id: str) -> str:
         job = self._jobs.get((namespace, id))
         return job.log if job else ""
@@ -94,15 +100,21 @@ class Heads:
         return 200, job.info()
 
     def _serve(self, method: str, head: SimulatedPod, body: bytes) -> Answer:
+        cluster = head.key.namespace, fields.text(head.object, "metadata.labels", "ray.io/cluster")
         if method == "PUT":
-            self._applications[head.uid] = fields.items(json.loads(body), "applications")
+            sent = fields.items(json.loads(body), "applications")
+            if self._applications.get(head.uid, sent) != sent:
+                self._failures.pop(cluster, None)
+            self._applications[head.uid] = sent
             return 200, ""
-        running = {}
+        failures, running = self._failures.get(cluster, {}), {}
         for application in self._applications.get(head.uid, []):
             name = application.get("name", "default")
             parts = [fields.text(each, "name") for each in fields.items(application, "deployments")]
             deployments = {part: {"name": part, "status": "HEALTHY", "message": ""} for part in parts}
             running[name] = {"name": name, "status": "RUNNING", "message": "", "deployments": deployments}
+            if name in failures:
+                running[name] |= {"status": "DEPLOY_FAILED", "message": failures[name]}
         return 200, {"applications": running}
 
     def _note_submitter(self, pod: SimulatedPod) -> None:
@@ -113,7 +125,8 @@ class Heads:
                     self._jobs[pod.key.namespace, id] = RayJob(id, submitter=(pod, container.name))
 
     def _pod_at(self, host: str) -> SimulatedPod | None:
-        running = [pod for pod in list(self._kubelet.pods.values()) if pod.containers[0].running]
+        pods = list(self._kubelet.pods.values())
+        running = [pod for pod in pods if pod.containers[0].running and not pod.is_cut_off]
         if not (match := _SERVICE_HOST.fullmatch(host)):
             return next((pod for pod in running if pod.address == host), None)
         service = self._client.find(Key(Kind("", "Service"), match[2], match[1]))

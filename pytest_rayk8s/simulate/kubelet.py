@@ -5,25 +5,32 @@ from __future__ import annotations
 import itertools
 import logging
 import threading
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple
 
 from .. import fields
-from ..errors import BadInput, Rayk8sError, Rejected
+from ..errors import BadInput, Rayk8sError
 from ..fields import Object
 from ..kube.client import Client
 from ..kube.watch import Watch
 from ..model import NODE, POD, Key, Kind
-from ..suppressing import logged
 from . import obstacles
 from .node import SHARED_NODE
 from .pod import FAILURES, Container, SimulatedPod
+from .reporting import Reporter
 
 logger = logging.getLogger(__name__)
 _LANES = 4
 _RETRY = 0.5
-_STRATEGIC = {"Content-Type": "application/strategic-merge-patch+json"}
+
+
+class _Hold(NamedTuple):
+    namespace: str
+    stage: str
+    #: The uids of the pods that were there before it began.
+    exempt: Collection[str]
 
 
 def _is_redis_clean_up(pod: SimulatedPod) -> bool:
@@ -38,9 +45,13 @@ class Kubelet:
         self._client = client
         # All that happens to one pod happens in one lane, in order.
         self._lanes = [ThreadPoolExecutor(1, "kubelet") for _ in range(_LANES)]
-        self._reporter = ThreadPoolExecutor(1, "events")
+        self._reporter = Reporter(client)
         self._addresses = itertools.count(2)
         self._reported: dict[str, set[str]] = {}
+        self._holds: dict[str, _Hold] = {}
+        self._nodes_down: set[str] = set()
+        # A pod that comes just as a hold ends must not keep it.
+        self._admitting = threading.Lock()
 
     def start(self) -> None:
         Watch(self._client, self._client.api(POD), None, self).start()
@@ -52,6 +63,37 @@ class Kubelet:
     def script(self, pod: SimulatedPod, container: str, outcome: str | int, log: str) -> None:
         """Give a container an exit code or one of FAILURES. Returns once the API server knows."""
         self._in_lane(pod, lambda: self._script(pod, pod.container(container), outcome, log)).result(30)
+
+    def set_probe(self, pod: SimulatedPod, container: str, passes: bool, message: str) -> None:
+        def change() -> None:
+            chosen = pod.container(container)
+            self._check_runs(pod, chosen)
+            pod.set_probe(chosen, passes, message)
+            self._reporter.write(pod)
+
+        self._in_lane(pod, change).result(30)
+
+    def hold(self, id: str, namespace: str, stage: str, exempt: Collection[str]) -> None:
+        """Keep the namespace's new pods in this stage until `release`."""
+        with self._admitting:
+            self._holds[id] = _Hold(namespace, stage, exempt)
+
+    def release(self, id: str) -> None:
+        with self._admitting:
+            self._holds.pop(id, None)
+            held = [pod for pod in list(self.pods.values()) if id in pod.holds]
+        for pod in held:
+            self._step(pod, partial(self._let_go, id))
+
+    def set_node(self, name: str, is_up: bool) -> None:
+        """Switch a node off or on. Returns once the API server knows what became of its pods."""
+        if is_up:
+            self._nodes_down.discard(name)
+        else:
+            self._nodes_down.add(name)
+        pods = [pod for pod in list(self.pods.values()) if pod.node == name]
+        for done in [self._in_lane(pod, partial(self._follow_node, pod, is_up)) for pod in pods]:
+            done.result(30)
 
     def listed(self, watch: Watch, objects: list[Object], version: str) -> None:
         for uid in self.pods.keys() - {fields.text(obj, "metadata.uid") for obj in objects}:
@@ -66,8 +108,7 @@ class Kubelet:
             self._later(2, lambda: self._forget(uid))
         elif fields.text(obj, "spec.nodeName"):
             if not (pod := self.pods.get(uid)):
-                number = next(self._addresses)
-                pod = self.pods[uid] = SimulatedPod(obj, f"10.244.{number >> 8 & 255}.{number & 255}")
+                pod = self._admit(obj)
                 self._step(pod, self._start)
             was, pod.object = pod.object, obj
             if fields.text(obj, "metadata.deletionTimestamp"):
@@ -82,6 +123,34 @@ class Kubelet:
     def broken(self, watch: Watch, error: Exception) -> None:
         logger.warning("the watch on pods broke: %s", error)
 
+    def _admit(self, obj: Object) -> SimulatedPod:
+        number = next(self._addresses)
+        pod = SimulatedPod(obj, f"10.244.{number >> 8 & 255}.{number & 255}")
+        with self._admitting:
+            for id, hold in self._holds.items():
+                if hold.namespace == pod.key.namespace and pod.uid not in hold.exempt:
+                    pod.holds[id] = hold.stage
+            self.pods[pod.uid] = pod
+        return pod
+
+    def _let_go(self, id: str, pod: SimulatedPod) -> None:
+        stage = pod.holds.pop(id, "")
+        if not pod.started:
+            self._start(pod)
+            return
+        if stage == "readiness" and not pod.is_held_at(stage):
+            for container in pod.containers:
+                pod.set_probe(container, True)
+        self._reporter.write(pod)
+
+    def _follow_node(self, pod: SimulatedPod, is_up: bool) -> None:
+        if not pod.started or pod.is_cut_off != is_up:
+            return
+        pod.is_cut_off = not is_up
+        if is_up and not fields.text(pod.object, "metadata.deletionTimestamp"):
+            pod.restart_with_node()
+        self._reporter.write(pod)
+
     def _forget(self, uid: str) -> None:
         self.pods.pop(uid, None)
         self._reported.pop(uid, None)
@@ -92,7 +161,11 @@ class Kubelet:
     def _step(self, pod: SimulatedPod, step: Callable[[SimulatedPod], None]) -> None:
         def attempt() -> None:
             try:
-                if pod.uid in self.pods:
+                if pod.uid not in self.pods:
+                    return
+                if pod.node in self._nodes_down:
+                    self._later(_RETRY, lambda: self._step(pod, step))
+                else:
                     step(pod)
             except Rayk8sError as error:
                 logger.warning("%s: %s", pod.key, error)
@@ -116,58 +189,64 @@ class Kubelet:
             return
         if not pod.started and not self._try_containers(pod):
             self._later(_RETRY, lambda: self._step(pod, self._start))
-        self._write(pod)
-        if pod.started and _is_redis_clean_up(pod):
+        self._reporter.write(pod)
+        if pod.phase == "Running" and _is_redis_clean_up(pod):
             self._end_run(pod, pod.container(), 0, "", "")
-            self._write(pod)
+            self._reporter.write(pod)
 
     def _has_node(self, pod: SimulatedPod) -> bool:
-        name = fields.text(pod.object, "spec.nodeName")
-        return name == SHARED_NODE or bool(self._client.find(Key(NODE, "", name)))
+        return pod.node == SHARED_NODE or bool(self._client.find(Key(NODE, "", pod.node)))
 
     def _try_containers(self, pod: SimulatedPod) -> bool:
         def lookup(kind: str, name: str) -> Object | None:
             return self._client.find(Key(Kind("", kind), pod.key.namespace, name))
 
         if lack := obstacles.missing_mount(pod.object, lookup):
-            self._warn_once(pod, "FailedMount", lack, None)
+            self._report_once(pod, "Warning", "FailedMount", lack, None)
             return False
         for container in [*pod.inits, *pod.containers]:
             if obstacle := obstacles.cannot_create(container.spec, pod.object, lookup):
                 container.hold(*obstacle)
-                self._warn_once(pod, "Failed", f"Error: {obstacle[1]}", container)
+                self._report_once(pod, "Warning", "Failed", f"Error: {obstacle[1]}", container)
                 return False
-        for container in [*pod.inits, *pod.containers]:
+        if pod.is_held_at("pull"):
+            first = [*pod.inits, *pod.containers][0]
+            self._report_once(pod, "Normal", "Pulling", f'Pulling image "{first.image}"', first)
+            return False
+        if not pod.initialise():
+            return False
+        for container in pod.containers:
             pod.start(container)
+            if pod.is_held_at("readiness"):
+                pod.set_probe(container, False, "held by the test")
         pod.started = True
         self.on_start(pod)
         return True
 
-    def _warn_once(self, pod: SimulatedPod, reason: str, message: str, container: Container | None) -> None:
+    def _report_once(
+        self, pod: SimulatedPod, type: str, reason: str, message: str, container: Container | None
+    ) -> None:
         if message not in (reported := self._reported.setdefault(pod.uid, set())):
             reported.add(message)
-            pod.events.append(("Warning", reason, message, container))
+            pod.events.append((type, reason, message, container))
 
     def _change_images(self, pod: SimulatedPod) -> None:
         for container, spec in zip(pod.containers, fields.items(pod.object, "spec.containers"), strict=True):
             changed, container.spec = container.image != spec.get("image"), spec
             if changed and pod.started and pod.phase == "Running":
                 pod.start(container)
-        self._write(pod)
+        self._reporter.write(pod)
 
     def _terminate(self, pod: SimulatedPod) -> None:
         if pod.phase in ("Pending", "Running") or pod.ending:
             pod.stop(0 if fields.text(pod.object, "spec.restartPolicy") == "Always" else 143)
-            self._write(pod)
+            self._reporter.write(pod)
         self._client.delete(pod.key, uid=pod.uid, grace=0)
 
     def _script(self, pod: SimulatedPod, container: Container, outcome: str | int, log: str) -> None:
         if isinstance(outcome, str) and outcome not in FAILURES:
             raise BadInput(f"a pod cannot fail with {outcome!r}; choose from {', '.join(FAILURES)}")
-        if pod.ending or pod.phase in ("Succeeded", "Failed"):
-            raise BadInput(f"{pod.key} has already ended")
-        if not pod.started or container.runs_to_completion:
-            raise BadInput(f"container {container.name} of {pod.key} is not running")
+        self._check_runs(pod, container)
         if outcome == "Evicted":
             container.log += log
             pod.evict()
@@ -177,49 +256,22 @@ class Kubelet:
             code = outcome if isinstance(outcome, int) else 137 if outcome == "OOMKilled" else 1
             self._end_run(pod, container, code, "OOMKilled" if outcome == "OOMKilled" else "", log)
             if pod.restarts_after(code):
-                self._write(pod)
+                self._reporter.write(pod)
                 pod.start(container)
                 if outcome == "CrashLoopBackOff":
                     self._end_run(pod, container, code, "", log)
                     pod.back_off(container)
-        self._write(pod)
+        self._reporter.write(pod)
+
+    def _check_runs(self, pod: SimulatedPod, container: Container) -> None:
+        if pod.ending or pod.phase in ("Succeeded", "Failed"):
+            raise BadInput(f"{pod.key} has already ended")
+        if pod.is_cut_off:
+            raise BadInput(f"the node of {pod.key} is down")
+        if not pod.started or container.runs_to_completion:
+            raise BadInput(f"container {container.name} of {pod.key} is not running")
 
     def _end_run(self, pod: SimulatedPod, container: Container, code: int, reason: str, log: str) -> None:
         if not container.running:
             pod.start(container)
         container.exit(code, reason, log)
-
-    def _write(self, pod: SimulatedPod) -> None:
-        body = {"metadata": {"uid": pod.uid}, "status": pod.status()}
-        try:
-            path = self._client.path(pod.key, "status")
-            self._client.transport.request("PATCH", path, body=body, headers=_STRATEGIC)
-        except Rejected as refusal:
-            if refusal.status != 404 and "uid" not in str(refusal).lower():
-                raise
-        events, pod.events = pod.events, []
-        for event in events:
-            self._reporter.submit(self._report, pod, fields.format_time(time.time()), *event)
-
-    def _report(
-        self, pod: SimulatedPod, now: str, type: str, reason: str, message: str, container: Container | None
-    ) -> None:
-        about = {"apiVersion": "v1", "kind": "Pod", "name": pod.key.name, "namespace": pod.key.namespace}
-        if container:
-            about["fieldPath"] = f"spec.{'initC' if container.is_init else 'c'}ontainers{{{container.name}}}"
-        event = {
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"name": f"{pod.key.name[:200]}.{time.time_ns():x}", "namespace": pod.key.namespace},
-            "involvedObject": about | {"uid": pod.uid},
-            "source": {"component": "kubelet", "host": fields.text(pod.object, "spec.nodeName")},
-            "type": type,
-            "reason": reason,
-            "message": message,
-            "count": 1,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-        }
-        # A namespace that is going takes no more events.
-        with logged(f"record an event of {pod.key}", Rayk8sError):
-            self._client.create(event, retry=False)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import time
 from dataclasses import dataclass, field
+from typing import get_args
 
 from .. import fields
 from ..errors import BadInput
 from ..fields import Object
-from ..model import Key
+from ..model import Key, PodFailure
 
-FAILURES = ("CrashLoopBackOff", "OOMKilled", "ImagePullBackOff", "Evicted")
+FAILURES: tuple[PodFailure, ...] = get_args(PodFailure)
 
 
 def _now() -> str:
@@ -28,6 +29,7 @@ class Container:
     id: str = ""
     log: str = ""
     previous_log: str = ""
+    passes_probe: bool = True
 
     @property
     def name(self) -> str:
@@ -44,6 +46,10 @@ class Container:
     @property
     def running(self) -> bool:
         return "running" in self.state
+
+    @property
+    def ready(self) -> bool:
+        return self.exit_code == 0 if self.runs_to_completion else self.running and self.passes_probe
 
     @property
     def exit_code(self) -> int | None:
@@ -71,9 +77,9 @@ class Container:
             self.last_state, self.previous_log = self.state, self.log
 
     def status(self) -> Object:
-        ready = self.exit_code == 0 if self.runs_to_completion else self.running
         status = {"name": self.name, "image": self.image, "imageID": "", "restartCount": self.restarts}
-        status |= {"state": self.state, "lastState": self.last_state, "ready": ready, "started": self.running}
+        status |= {"state": self.state, "lastState": self.last_state}
+        status |= {"ready": self.ready, "started": self.running}
         return status | ({"containerID": self.id} if self.id else {})
 
 
@@ -87,13 +93,20 @@ class SimulatedPod:
         self.events: list[tuple[str, str, str, Container | None]] = []
         self.started = False
         self.ending = False
+        #: The stage of each hold that was on when the pod was made, by the hold's id.
+        self.holds: dict[str, str] = {}
+        #: Nothing of it is heard while its node is down.
+        self.is_cut_off = False
         self._eviction = ""
         self._began = _now()
         self._conditions: dict[str, Object] = {}
 
     @property
-    def ready(self) -> bool:
-        return all(container.running for container in self.containers)
+    def node(self) -> str:
+        return fields.text(self.object, "spec.nodeName")
+
+    def is_held_at(self, stage: str) -> bool:
+        return stage in self.holds.values()
 
     @property
     def phase(self) -> str:
@@ -115,6 +128,35 @@ class SimulatedPod:
         names = ", ".join(each.name for each in [*self.containers, *self.inits])
         raise BadInput(f"{self.key} has no container {name!r}; it has {names}")
 
+    def initialise(self) -> bool:
+        """Run the init containers as far as no hold stops them, and say whether they are through."""
+        is_held = self.is_held_at("init")
+        for container in self.inits:
+            if not container.id:
+                self.start(container)
+            if container.runs_to_completion and container.running:
+                if is_held:
+                    break
+                container.exit(0)
+        if is_held:
+            for container in [*self.inits, *self.containers]:
+                if not container.id:
+                    container.hold("PodInitializing")
+        return not is_held
+
+    def set_probe(self, container: Container, passes: bool, message: str = "") -> None:
+        container.passes_probe = passes
+        if not passes:
+            self.events.append(("Warning", "Unhealthy", f"Readiness probe failed: {message}", container))
+
+    def restart_with_node(self) -> None:
+        """As the kubelet finds its containers after the machine has been off."""
+        for container in self.containers:
+            if container.running:
+                container.exit(255, "Unknown")
+                if self.restarts_after(255):
+                    self.start(container)
+
     def start(self, container: Container) -> None:
         container.start()
         pulled = f'Container image "{container.image}" already present on machine'
@@ -123,8 +165,6 @@ class SimulatedPod:
             ("Normal", "Created", f"Created container: {container.name}", container),
             ("Normal", "Started", f"Started container {container.name}", container),
         ]
-        if container.runs_to_completion:
-            container.exit(0)
 
     def back_off(self, container: Container) -> None:
         where = f"{self.key.name}_{self.key.namespace}({self.uid})"
@@ -160,12 +200,13 @@ class SimulatedPod:
 
     def status(self) -> Object:
         phase = self.phase
-        unready = " ".join(container.name for container in self.containers if not container.running)
+        unready = " ".join(container.name for container in self.containers if not container.ready)
         reason = {"Succeeded": "PodCompleted", "Failed": "PodFailed"}.get(phase, "ContainersNotReady")
         message = f"containers with unready status: [{unready}]" if reason == "ContainersNotReady" else ""
-        for name in ("Ready", "ContainersReady"):
-            self._set(name, not unready, reason, message)
-        self._set("Initialized", all(container.id for container in self.inits), "ContainersNotInitialized")
+        self._set("Ready", not unready and not self.is_cut_off, reason, message)
+        self._set("ContainersReady", not unready, reason, message)
+        is_initialised = all(container.id for container in self.inits) and not self.is_held_at("init")
+        self._set("Initialized", is_initialised, "ContainersNotInitialized")
         self._set("PodReadyToStartContainers", self.started and phase in ("Pending", "Running"))
         status = {
             "phase": phase,

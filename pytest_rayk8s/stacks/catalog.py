@@ -52,7 +52,8 @@ def component_named(name: str, prefer: Stack | None = None) -> Component:
 def check_names(settings: Settings) -> None:
     for name in settings.stacks:
         stack_named(name)
-    for name in [*settings.components, *settings.binaries, *(settings.images.keys() - {"ray", "node"})]:
+    images = settings.images.keys() - {"ray", "node"}
+    for name in [*settings.components, *settings.binaries, *images, *settings.configure]:
         component_named(name)
 
 
@@ -67,7 +68,10 @@ def overridden(component: Component, settings: Settings) -> Component:
     if component.version.startswith("v") and version[:1].isdigit():
         version = f"v{version}"
     component = replace(
-        component, version=version, binary=settings.binaries.get(component.name, component.binary)
+        component,
+        version=version,
+        binary=settings.binaries.get(component.name, component.binary),
+        configuration=settings.configure.get(component.name, component.configuration),
     )
     if image := settings.images.get(component.name):
         return replace(component, image=image, build_image=False)

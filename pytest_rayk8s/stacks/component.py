@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from ..configuration import Configuration
 from ..errors import SetupError
 from ..fields import Object
 from ..files.objects import Manifest
@@ -18,7 +19,7 @@ Wrapping = Literal["nothing", "queue", "appwrapper", "mcad"]
 
 @dataclass
 class Local:
-    """What an operator is given to run as a local process. Its recipe may edit `objects` and `env`."""
+    """What an operator is given to run as a local process. Its recipe may edit the lists and `env`."""
 
     #: What will be applied, its webhooks already pointed at `webhook_port`.
     objects: list[Object]
@@ -33,6 +34,8 @@ class Local:
     #: Holds tls.crt and tls.key for the webhook.
     cert_dir: Path
     env: dict[str, str] = field(default_factory=dict)
+    #: What `adjust` and the test have added to the Deployment's. The recipe's own flags come after these.
+    arguments: list[str] = field(default_factory=list)
 
     @property
     def webhook(self) -> Object:
@@ -83,6 +86,10 @@ class Component:
     adjust: Callable[[list[Object]], None] | None = None
     #: Gives the arguments with which it runs on embedded; or, as text, why it cannot.
     local: Callable[[Local], Sequence[str]] | str = "it has no `local` recipe"
+    #: Merges a test's `config` into the rendered objects. By default it goes into their only ConfigMap.
+    set_config: Callable[[list[Object], Object], None] | None = None
+    #: What the run and the test have asked for with `configure`.
+    configuration: Configuration = field(default_factory=Configuration)
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.kustomize, self.manifest, self.chart))) != 1:

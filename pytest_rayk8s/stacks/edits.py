@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from .. import fields
+from ..configuration import merge
 from ..errors import SetupError
 from ..fields import Object
 from ..host.certificates import issue
@@ -35,13 +36,6 @@ def manager_of(deployment: Object) -> Object:
 def account_of(deployment: Object) -> tuple[str, str]:
     account = fields.text(deployment, "spec.template.spec.serviceAccountName") or "default"
     return fields.text(deployment, "metadata.namespace"), account
-
-
-def merge(into: Object, changes: Object) -> Object:
-    for key, value in changes.items():
-        both_nested = isinstance(value, dict) and isinstance(into.get(key), dict)
-        into[key] = merge(into[key], value) if both_nested else value
-    return into
 
 
 def configure(objects: Sequence[Object], name: str, changes: Object) -> Object:

@@ -17,13 +17,19 @@ from ..host.processes import run
 from ..host.programs import program
 from . import digests
 from .component import Component
+from .configuring import apply_configuration
 from .edits import of_kind
 
 
 def render(component: Component, mirror: Path | None, *, prefer_module: bool) -> list[Object]:
-    objects = _as_shipped(component, source_root(component, mirror, prefer_module))
+    return finish(component, as_shipped(component, mirror, prefer_module=prefer_module))
+
+
+def finish(component: Component, objects: list[Object]) -> list[Object]:
+    """Make our changes to the shipped objects, in place."""
     if component.adjust:
         component.adjust(objects)
+    apply_configuration(component, objects)
     for deployment in of_kind(objects, "Deployment"):
         deployment["metadata"].setdefault("namespace", component.namespace or "default")
     named = {component.namespace, *(fields.text(obj, "metadata.namespace") for obj in objects)}
@@ -77,7 +83,8 @@ def _lies_in_config(component: Component) -> bool:
     return isinstance(path, (str, Path)) and Path(path).parts[:1] == ("config",)
 
 
-def _as_shipped(component: Component, root: Path | None) -> list[Object]:
+def as_shipped(component: Component, mirror: Path | None, *, prefer_module: bool) -> list[Object]:
+    root = source_root(component, mirror, prefer_module)
     if not root or not component.kustomize:
         return _read(component, root)
 

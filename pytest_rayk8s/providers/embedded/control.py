@@ -62,7 +62,7 @@ class Control:
         except Rejected as refusal:
             raise (BadInput if refusal.reason == "BadInput" else SetupError)(str(refusal)) from None
 
-    def spawn(self, name: str, command: Sequence[str | Path], **env: str) -> None:
+    def spawn(self, name: str, command: Sequence[str | Path], /, **env: str) -> None:
         """Start a program that knows nothing of the user's clusters, and can reach only loopback."""
         proxy = f"http://127.0.0.1:{self.ports['proxy']}"
         # Go never sends loopback through a proxy.

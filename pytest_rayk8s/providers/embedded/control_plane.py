@@ -19,6 +19,7 @@ _CONTROLLERS = """
     clusterrole-aggregation cronjob daemonset deployment disruption endpoint endpointslice garbagecollector
     job namespace persistentvolume-binder podgc pv-protection pvc-protection replicaset replicationcontroller
     resourcequota root-ca-cert-publisher serviceaccount serviceaccount-token statefulset ttl-after-finished
+    taint-eviction-controller
 """.split()  # noqa: SIM905
 
 

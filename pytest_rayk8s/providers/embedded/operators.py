@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import http.client
+import itertools
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ... import fields
@@ -18,7 +21,8 @@ from ...host.processes import end_of, tail
 from ...kube.client import Client
 from ...model import CRD, Key
 from ...stacks import Component, Local, edits, install
-from ...stacks.render import render
+from ...stacks.configuring import gates_in, with_one_gates_flag
+from ...stacks.render import as_shipped, finish
 from .control import Control
 from .control_plane import write_kubeconfig
 
@@ -34,6 +38,8 @@ class Prepared:
     objects: list[Object]
     #: None for a component without an operator.
     program: Path | None
+    #: The operator's container as upstream ships it. Its arguments and environment are meant for a pod.
+    shipped: Object = field(default_factory=dict)
 
     @property
     def fixed(self) -> list[Object]:
@@ -43,6 +49,17 @@ class Prepared:
             {**obj, "spec": obj["spec"] | {"conversion": {"strategy": "None"}}} if _converts(obj) else obj
             for obj in found
         ]
+
+
+@dataclass(frozen=True)
+class Running:
+    """What it takes to tell that an operator's process answers."""
+
+    component: Component
+    health_address: str
+    has_webhook: bool
+    #: Those that are on.
+    gates: tuple[str, ...]
 
 
 def _converts(obj: Object) -> bool:
@@ -56,7 +73,10 @@ def refuse(component: Component) -> SetupError:
 
 
 def prepare(component: Component, mirror: Path | None) -> Prepared:
-    objects = render(component, mirror, prefer_module=True)
+    objects = as_shipped(component, mirror, prefer_module=True)
+    deployment = edits.operator_of(objects)
+    shipped = copy.deepcopy(edits.manager_of(deployment)) if deployment else {}
+    finish(component, objects)
     if not edits.operator_of(objects):
         return Prepared(component, objects, None)
     if isinstance(component.local, str):
@@ -64,7 +84,7 @@ def prepare(component: Component, mirror: Path | None) -> Prepared:
     if not component.binary and not component.module:
         raise SetupError(f"{component} names no Go module; give --rayk8s-binary {component.name}=PATH")
     program = component.binary or golang.build(component.module, component.version, component.package)
-    return Prepared(component, objects, program)
+    return Prepared(component, objects, program, shipped)
 
 
 def apply_fixed(client: Client, prepared: Prepared) -> None:
@@ -78,17 +98,26 @@ def apply_fixed(client: Client, prepared: Prepared) -> None:
     install.apply_objects(client, prepared.component, [obj for obj in fixed if obj["kind"] != CRD.name])
 
 
-def run(client: Client, control: Control, prepared: Prepared) -> None:
-    """Apply the rest, start the operator, and return once it has been proven to answer."""
+def run(client: Client, control: Control, prepared: Prepared) -> Running | None:
+    """Apply the rest, start the operator if there is one, and return once it has been proven to answer."""
     component = prepared.component
     rest = [obj for obj in prepared.objects if obj["kind"] not in _FIXED_KINDS or _converts(obj)]
     if not prepared.program or isinstance(component.local, str):
         _apply_rest(client, component, rest)
-        return
+        return None
     local = _localise(client, control, prepared, rest)
-    arguments = component.local(local)
+    arguments = _arguments(component.local(local), local.arguments)
     _apply_rest(client, component, local.objects)
     control.spawn(component.name, [local.program, *arguments], **local.env)
+    gates = tuple(name for name, state in gates_in(arguments).items() if state.lower() == "true")
+    has_webhook = bool(edits.of_kind(local.objects, *edits.WEBHOOK_KINDS))
+    running = Running(component, local.health_address, has_webhook, gates)
+    prove(client, control, running)
+    return running
+
+
+def prove(client: Client, control: Control, running: Running) -> None:
+    component = running.component
 
     def check() -> None:
         control.check(component.name)
@@ -99,14 +128,48 @@ def run(client: Client, control: Control, prepared: Prepared) -> None:
 
     def answers() -> bool:
         check()
-        return _is_healthy(local.health_address)
+        return _is_healthy(running.health_address)
 
     install.until(answers, _TIMEOUT, silence)
     stable = time.monotonic() + _STABLE
-    if edits.of_kind(local.objects, *edits.WEBHOOK_KINDS):
+    if running.has_webhook:
         install.prove_webhook(client, component, check, _TIMEOUT)
     time.sleep(max(0.0, stable - time.monotonic()))
     check()
+
+
+def _arguments(recipes: Sequence[str], added: Sequence[str]) -> list[str]:
+    """A recipe's subcommand comes first. Its flags come last, so that nothing moves a port off loopback."""
+    subcommand = list(itertools.takewhile(lambda word: not str(word).startswith("-"), recipes))
+    return with_one_gates_flag([*subcommand, *added, *recipes[len(subcommand) :]])
+
+
+def _added_arguments(manager: Object, shipped: Object) -> list[str]:
+    added = _flags_with_values(manager.get("args") or ())
+    for flag in _flags_with_values(shipped.get("args") or ()):
+        # Only once, since a second one is the user's.
+        if flag in added:
+            added.remove(flag)
+    return [word for flag in added if flag[0].startswith("-") for word in flag]
+
+
+def _flags_with_values(words: Sequence[object]) -> list[list[str]]:
+    """A value may be a word of its own, as in `--level debug`."""
+    flags: list[list[str]] = []
+    for word in map(str, words):
+        if word.startswith("-") or not flags:
+            flags.append([])
+        flags[-1].append(word)
+    return flags
+
+
+def _added_variables(manager: Object, prepared: Prepared) -> dict[str, str]:
+    """Not a proxy's: the simulator is an operator's only way out."""
+    shipped = fields.items(prepared.shipped, "env")
+    added = [each for each in fields.items(manager, "env") if each not in shipped]
+    literal = {each["name"]: str(each["value"]) for each in added if "value" in each}
+    literal |= prepared.component.configuration.env
+    return {name: value for name, value in literal.items() if not name.lower().endswith("_proxy")}
 
 
 def _localise(client: Client, control: Control, prepared: Prepared, objects: list[Object]) -> Local:
@@ -125,9 +188,20 @@ def _localise(client: Client, control: Control, prepared: Prepared, objects: lis
             config["url"] = f"https://127.0.0.1:{port}{service.get('path', '')}"
     # An API that nothing serves would stall every deletion of a namespace.
     kept = [obj for obj in objects if obj["kind"] not in ("Deployment", "Service", "APIService")]
-    env = {"KUBECONFIG": str(kubeconfig), "NAMESPACE": namespace}
-    address = f"127.0.0.1:{free_port()}"
-    return Local(kept, prepared.program, folder, namespace, kubeconfig, address, port, folder / "certs", env)
+    manager = edits.manager_of(deployment)
+    env = _added_variables(manager, prepared)
+    return Local(
+        kept,
+        prepared.program,
+        folder,
+        namespace,
+        kubeconfig,
+        health_address=f"127.0.0.1:{free_port()}",
+        webhook_port=port,
+        cert_dir=folder / "certs",
+        env=env | {"KUBECONFIG": str(kubeconfig), "NAMESPACE": namespace},
+        arguments=_added_arguments(manager, prepared.shipped),
+    )
 
 
 def _token_for(client: Client, namespace: str, account: str) -> str:

@@ -18,15 +18,15 @@ from ...host.folders import needing_room, writing
 from ...host.processes import end_of, tail, together
 from ...host.programs import EMBEDDED_VERSIONS
 from ...kube.connection import Connection
-from ...model import NAMESPACE, Key, Kind
+from ...model import Key, Kind
 from ...settings import Settings
-from ...simulate.node import SANDBOX_TAINT, SHARED_CAPACITY, SHARED_NODE, node
+from ...simulate.node import SHARED_CAPACITY, SHARED_NODE, node
 from ...stacks import Component, contents, edits, install
 from ...suppressing import logged
 from ...waiting.lines import operator_from
 from ..base import Capabilities, NodeRequest, OwnProvider
-from ..labels import MADE_BY
-from . import control_plane, operators
+from ..ownership import Record
+from . import control_plane, nodes, operators
 from .control import Control, how_it_ended, start_daemon
 from .control_plane import CONTROLLERS, STORAGE
 
@@ -40,6 +40,11 @@ class Embedded(OwnProvider):
     capabilities = Capabilities(runs_code=False, can_be_scripted=True, has_fixed_nodes=True, is_ours=True)
     versions = tuple(EMBEDDED_VERSIONS)
     control: Control
+
+    def __init__(self, settings: Settings, record: Record) -> None:
+        super().__init__(settings, record)
+        #: The operators that this process has started.
+        self._running: dict[str, operators.Running] = {}
 
     @property
     def simulator(self) -> Control:
@@ -70,12 +75,12 @@ class Embedded(OwnProvider):
             shutil.copytree(saved / "etcd", self.folder / "etcd")
         self._start_storage()
         control_plane.start_controllers(self.control, self._programs)
-        runs = [partial(operators.run, self.client, self.control, each) for each in prepared]
+        runs = [partial(self._run_operator, each) for each in prepared]
         together(self._start_simulator, self._observe, *runs)
         install.until(
             self._has_controllers, _START_TIMEOUT, lambda: "the controller manager has done nothing"
         )
-        self._monitor([install.as_operator(each.component) for each in prepared if each.program])
+        self._monitor([self._as_operator(each.component) for each in prepared if each.program])
 
     def adopt(self) -> None:
         self._connect_to_daemon()
@@ -94,27 +99,26 @@ class Embedded(OwnProvider):
             if edits.of_kind(prepared.objects, "CustomResourceDefinition"):
                 # Its garbage collector would learn of the new kinds up to 30 seconds late.
                 self.control.ask("spawn", name="kube-controller-manager")
-            operators.run(self.client, self.control, prepared)
+            self._run_operator(prepared)
             self.observer.rediscover()
             if prepared.program:
-                self._depend_on(install.as_operator(component))
+                self._depend_on(self._as_operator(component))
+
+    def stop_operator(self, component: Component) -> None:
+        self.control.ask("halt", name=component.name)
+
+    def start_operator(self, component: Component) -> None:
+        self.control.ask("spawn", name=component.name)
+        operators.prove(self.client, self.control, self._running[component.name])
+
+    def set_node_running(self, name: str, is_running: bool) -> None:
+        nodes.set_running(self.client, self.control, name, is_running)
 
     def load_image(self, image: str) -> None:
         """Simulated pods pull nothing."""
 
     def add_node(self, request: NodeRequest, sandbox: str) -> str:
-        own = {"key": SANDBOX_TAINT, "value": request.namespace, "effect": "NoSchedule"}
-        # From now on the namespace's pods go to its own nodes, and only there.
-        annotations = {
-            "scheduler.alpha.kubernetes.io/defaultTolerations": json.dumps([own | {"operator": "Equal"}]),
-            "scheduler.alpha.kubernetes.io/node-selector": f"{SANDBOX_TAINT}={request.namespace}",
-        }
-        self.client.patch(Key(NAMESPACE, "", request.namespace), {"metadata": {"annotations": annotations}})
-        labels = {**request.labels, SANDBOX_TAINT: request.namespace}
-        capacity = {"cpu": "8", "memory": "32Gi", **request.capacity}
-        added = node(request.name, self.control.ports["control"], capacity, labels, [own, *request.taints])
-        added["metadata"]["annotations"] = {MADE_BY: sandbox}
-        self.client.create(added)
+        nodes.add(self.client, self.control, request, sandbox)
         return request.name
 
     def remove(self) -> None:
@@ -124,6 +128,14 @@ class Embedded(OwnProvider):
         from .ending import kill_daemon
 
         kill_daemon(self.folder)
+
+    def _run_operator(self, prepared: operators.Prepared) -> None:
+        running = operators.run(self.client, self.control, prepared)
+        if running:
+            self._running[prepared.component.name] = running
+
+    def _as_operator(self, component: Component) -> Operator:
+        return install.as_operator(component)._replace(gates=self._running[component.name].gates)
 
     def _ask_daemon_to_stop(self) -> bool:
         """Only our daemon passes the handshake, and it answers once its children have ended."""

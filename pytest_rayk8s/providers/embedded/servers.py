@@ -12,13 +12,12 @@ from http.server import BaseHTTPRequestHandler
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from ...errors import BadInput, Rayk8sError
+from ...errors import Rayk8sError
 from ...fields import Object
 from .supervisor import Supervisor
 
 if TYPE_CHECKING:
-    from ...simulate.heads import Heads
-    from ...simulate.kubelet import Kubelet
+    from ...simulate.simulation import Simulation
 
 logger = logging.getLogger(__name__)
 Answer = tuple[int, object]
@@ -75,7 +74,7 @@ class Servers:
     def __init__(self, supervisor: Supervisor) -> None:
         self.answered_stop = threading.Event()
         self._supervisor = supervisor
-        self._simulator: tuple[Kubelet, Heads] | None = None
+        self._simulator: Simulation | None = None
         folder = supervisor.folder
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(folder / "server.crt", folder / "server.key")
@@ -88,7 +87,7 @@ class Servers:
         url = urlsplit(request.path)
         if not self._simulator or request.command == "CONNECT":
             return 502, "nothing is forwarded from an embedded platform"
-        return self._simulator[1].answer(request.command, url.hostname or "", url.path, body)
+        return self._simulator.heads.answer(request.command, url.hostname or "", url.path, body)
 
     def _control(self, request: _Handler, body: bytes) -> Answer:
         url = urlsplit(request.path)
@@ -105,8 +104,10 @@ class Servers:
             self._supervisor.stop()
         elif action == "simulate":
             self._simulate(asked["server"])
-        elif action in ("pod", "job", "job-log"):
-            return 200, self._script(action, asked)
+        elif action == "halt":
+            self._supervisor.halt(asked["name"])
+        elif self._simulator and action in self._simulator.actions:
+            return 200, self._simulator.actions[action](**asked) or {}
         else:
             return 404, {"message": f"a simulated node cannot {action}"}
         return 200, {}
@@ -115,31 +116,15 @@ class Servers:
         # Imported late, so that the API server is already starting meanwhile.
         from ...kube.client import Client
         from ...kube.connection import Connection
-        from ...simulate.heads import Heads
-        from ...simulate.kubelet import Kubelet
+        from ...simulate.simulation import Simulation
 
-        client = Client(Connection.in_folder(server, self._supervisor.folder))
-        kubelet = Kubelet(client)
-        self._simulator = kubelet, Heads(client, kubelet)
-        kubelet.start()
-
-    def _script(self, action: str, asked: Object) -> Object:
-        assert self._simulator, "a platform has no users until it simulates"
-        kubelet, heads = self._simulator
-        if action == "job-log":
-            return {"log": heads.job_log(**asked)}
-        if action == "job":
-            heads.end_job(**asked)
-        elif pod := kubelet.pods.get(asked["uid"]):
-            kubelet.script(pod, asked["container"], asked["outcome"], asked["log"])
-        else:
-            raise BadInput("the pod is not on a node")
-        return {}
+        self._simulator = Simulation(Client(Connection.in_folder(server, self._supervisor.folder)))
+        self._simulator.start()
 
     def _container_log(
         self, query: dict[str, list[str]], namespace: str, name: str, container: str
     ) -> Answer:
-        pod = self._simulator[0].find(namespace, name) if self._simulator else None
+        pod = self._simulator.kubelet.find(namespace, name) if self._simulator else None
         if not pod:
             return 404, f'pod "{name}" does not exist'
         found = pod.container(container)

@@ -10,6 +10,8 @@ from ...errors import SetupError
 from ...fields import Object
 from ...host.processes import Child
 
+_GRACE = 10
+
 
 class Supervisor:
     def __init__(self, folder: Path) -> None:
@@ -37,6 +39,15 @@ class Supervisor:
             self._exits.pop(name, None)
             self._announce()
         threading.Thread(target=self._await_exit, args=(name, child), daemon=True).start()
+
+    def halt(self, name: str) -> None:
+        """End a program as its pod would be ended. That does not count as an exit."""
+        with self._changed:
+            child = self._children.pop(name, None)
+            if child:
+                child.stop(_GRACE)
+            self._exits.pop(name, None)
+            self._announce()
 
     def processes(self, after: int, timeout: float) -> Object:
         with self._changed:

@@ -13,6 +13,18 @@ from ...settings import Settings
 
 #: The node images that were published with the pinned kind.
 NODE_VERSIONS = ("1.35.0", "1.34.3", "1.33.7", "1.32.11", "1.31.14")
+_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+
+
+def keep_on_control_plane(deployment: Object) -> None:
+    """A test may then stop any worker without taking an operator down with it."""
+    pod = deployment["spec"]["template"]["spec"]
+    pod["nodeSelector"] = {**(pod.get("nodeSelector") or {}), _CONTROL_PLANE: ""}
+    pod["tolerations"] = [*(pod.get("tolerations") or ()), {"key": _CONTROL_PLANE, "operator": "Exists"}]
+
+
+def is_worker(node: Object) -> bool:
+    return _CONTROL_PLANE not in node["metadata"]["labels"]
 
 
 def light_dns(api_server: str) -> list[Object]:
@@ -27,6 +39,7 @@ def light_dns(api_server: str) -> list[Object]:
             "path": "/spec/strategy",
             "value": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}},
         },
+        {"op": "add", "path": "/spec/template/spec/nodeSelector", "value": {_CONTROL_PLANE: ""}},
         {"op": "add", "path": f"{container}/readinessProbe/periodSeconds", "value": 1},
         {"op": "add", "path": "/spec/template/spec/terminationGracePeriodSeconds", "value": 0},
         {

@@ -18,7 +18,6 @@ import filelock
 import yaml
 
 from ... import fields
-from ...build import GPU
 from ...errors import Rayk8sError, SetupError
 from ...host import golang
 from ...host.cache import progress, write_private
@@ -34,7 +33,7 @@ from ...suppressing import logged
 from ...waiting.lines import operator_from
 from .. import in_cluster
 from ..base import Capabilities, NodeRequest, OwnProvider
-from ..nodes import Loan, lend
+from ..nodes import Loan, count_loans, lend
 from . import advice, configuration, images, loading, pulling
 from .engine import Engine, find_engine
 
@@ -160,14 +159,38 @@ class Kind(OwnProvider):
                 images.mark(self.engine, node, image, id)
 
     def add_node(self, request: NodeRequest, sandbox: str) -> str:
-        if request.taints or request.capacity.keys() - {GPU}:
+        if request.taints or not all("/" in name for name in request.capacity):
             raise SetupError(
-                "on kind, node() can only lend fake GPUs and labels to a node that all tests share; "
-                "cpu, memory and taints need --rayk8s-provider embedded"
+                "on kind, node() can only lend fake GPUs, other extended resources and labels to a node that "
+                "all tests share; cpu, memory and taints need --rayk8s-provider embedded"
             )
-        key = Key(NODE, "", self._nodes()[-1])
-        lend(self.client, key, Loan(sandbox, dict(request.labels), int(request.capacity.get(GPU, 0))))
+        nodes = self.client.list_all(self.client.api(NODE))[0]
+        workers = [node for node in nodes if configuration.is_worker(node)] or nodes
+        last_first = sorted(workers, key=Key.of, reverse=True)
+        key = Key.of(min(last_first, key=lambda node: count_loans(node, sandbox)))
+        lend(self.client, key, Loan(sandbox, dict(request.labels), dict(request.capacity)))
         return key.name
+
+    def set_node_running(self, name: str, is_running: bool) -> None:
+        # Only a container of this cluster's is ever named to the engine.
+        if not name.startswith(f"{self.record.name}-worker"):
+            raise SetupError(
+                f"Node/{name} is not a worker, and the cluster would go down with it; "
+                "ask for some with @pytest.mark.rayk8s(dedicated=True, workers=2)"
+            )
+        self.engine.run("start" if is_running else "kill", name)
+
+    def stop_operator(self, component: Component) -> None:
+        in_cluster.scale_operator(self, self._deployment_of(component), 0)
+
+    def start_operator(self, component: Component) -> None:
+        in_cluster.scale_operator(self, self._deployment_of(component), 1)
+        install.prove_webhook(self.client, component, lambda: None, 120)
+
+    def _deployment_of(self, component: Component) -> Key:
+        deployment = self.operators[component.name].deployment
+        assert deployment, "on kind every operator has one"
+        return deployment
 
     def remove(self) -> None:
         if "engine" not in self.record.details:
@@ -270,6 +293,9 @@ class Kind(OwnProvider):
     def _install(self, staging: Sequence[Future[_Staged]]) -> None:
         staged = [future.result() for future in staging]
         prepared = [each for each, _ in staged]
+        for _, objects in prepared if self.settings.workers else ():
+            for operator in edits.of_kind(objects, DEPLOYMENT.name):
+                configuration.keep_on_control_plane(operator)
         loads = [partial(self._load, archive, self._nodes()) for _, archive in staged if archive]
         together(partial(in_cluster.apply_definitions, self, prepared), *loads)
         if prepared and not self.record.ready:

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import mmap
 
+from ...errors import SetupError
 from ...fields import Object
 from ..component import Component, Local
-from ..edits import manager_of, operator_of
+from ..edits import account_of, configure, manager_of, of_kind, operator_of
+
+_CONFIG_MAP, _CONFIG_FOLDER = "kuberay-operator-config", "/etc/kuberay"
+#: KubeRay ignores every other flag once it has a configuration file.
+_FLAGS_BESIDE_A_FILE = ("--feature-gates", "--zap-", "--log-stdout-encoder", "--enable-leader-election=false")
 
 
 def _adjust(objects: list[Object]) -> None:
@@ -17,13 +22,40 @@ def _adjust(objects: list[Object]) -> None:
     manager["args"] = [*(manager.get("args") or ()), "--enable-leader-election=false"]
 
 
+def _set_config(objects: list[Object], changes: Object) -> None:
+    """Upstream ships no configuration file, so one is added."""
+    deployment = operator_of(objects)
+    manager = manager_of(deployment)
+    for word in manager["args"]:
+        if word.startswith("-") and not word.startswith(_FLAGS_BESIDE_A_FILE):
+            flag = word.partition("=")[0]
+            raise SetupError(
+                f"KubeRay would ignore {flag} beside a `config`; put that setting in `config` too"
+            )
+    metadata = {"name": _CONFIG_MAP, "namespace": account_of(deployment)[0]}
+    objects.append(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"config.yaml": ""}}
+    )
+    usual = {"apiVersion": "config.ray.io/v1alpha1", "kind": "Configuration", "enableLeaderElection": False}
+    configure(objects, _CONFIG_MAP, usual | changes)
+    volume = {"name": "config", "configMap": {"name": _CONFIG_MAP}}
+    deployment["spec"]["template"]["spec"].setdefault("volumes", []).append(volume)
+    manager.setdefault("volumeMounts", []).append({"name": "config", "mountPath": _CONFIG_FOLDER})
+    manager["args"].append(f"--config={_CONFIG_FOLDER}/config.yaml")
+
+
 def _local(local: Local) -> list[str]:
-    arguments = ["--enable-leader-election=false", "--metrics-addr=0", "--reconcile-concurrency=8"]
+    if any(each["metadata"]["name"] == _CONFIG_MAP for each in of_kind(local.objects, "ConfigMap")):
+        given = configure(local.objects, _CONFIG_MAP, {"metricsAddr": "0", "probeAddr": local.health_address})
+        return [f"--config={local.write('config.yaml', {'reconcileConcurrency': 8} | given)}"]
+    tuning = ["--enable-leader-election=false", "--reconcile-concurrency=8"]
     with local.program.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as program:
         # Older versions exit on a flag that they do not know.
         if program.find(b"QPS value for the client communicating") >= 0:
-            arguments += ["--qps=1000", "--burst=2000"]
-    return [*arguments, f"--health-probe-bind-address={local.health_address}"]
+            tuning += ["--qps=1000", "--burst=2000"]
+    # First, so that the test's own arguments win.
+    local.arguments[:0] = tuning
+    return ["--metrics-addr=0", f"--health-probe-bind-address={local.health_address}"]
 
 
 KUBERAY = Component(
@@ -37,4 +69,5 @@ KUBERAY = Component(
     manages=("ray.io/RayCluster", "ray.io/RayJob", "ray.io/RayService"),
     adjust=_adjust,
     local=_local,
+    set_config=_set_config,
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...fields import Object
 from ..component import Component, Local
+from ..configuring import gates_flag
 from ..edits import configure
 
 _CONFIG_MAP = "kueue-manager-config"
@@ -26,9 +27,12 @@ def _local(local: Local) -> list[str]:
         "health": {"healthProbeBindAddress": local.health_address},
         "webhook": local.webhook,
     }
-    path = local.write("config.yaml", configure(local.objects, _CONFIG_MAP, changes))
+    configuration = configure(local.objects, _CONFIG_MAP, changes)
+    # Kueue refuses gates both in its file and in a flag.
+    gates = configuration.pop("featureGates", {})
     # The visibility server listens on a fixed port of every interface.
-    return [f"--config={path}", "--feature-gates=VisibilityOnDemand=false"]
+    gates["VisibilityOnDemand"] = False
+    return [f"--config={local.write('config.yaml', configuration)}", gates_flag(gates.items())]
 
 
 KUEUE = Component(

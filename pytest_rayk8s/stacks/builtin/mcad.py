@@ -37,7 +37,7 @@ def _adjust(objects: list[Object]) -> None:
 
 def _local(local: Local) -> list[str]:
     health = f"--healthProbeListenAddr={local.health_address}"
-    return [f"--kubeconfig={local.kubeconfig}", health, _BACK_OFF, "--logtostderr"]
+    return [f"--kubeconfig={local.kubeconfig}", health]
 
 
 MCAD = Component(

@@ -1,0 +1,54 @@
+"""Adding simulated nodes, and switching them off and on."""
+
+from __future__ import annotations
+
+import json
+import time
+
+from ... import fields
+from ...kube.client import Client
+from ...model import NAMESPACE, NODE, Key
+from ...simulate.node import SANDBOX_TAINT, node
+from ..base import NodeRequest
+from ..labels import MADE_BY
+from ..nodes import change_taints
+from .control import Control
+
+_UNREACHABLE = "node.kubernetes.io/unreachable"
+_READY = {"type": "Ready", "status": "True", "reason": "KubeletReady", "message": "simulated"}
+_LOST = {
+    "type": "Ready",
+    "status": "Unknown",
+    "reason": "NodeStatusUnknown",
+    "message": "Kubelet stopped posting node status.",
+}
+
+
+def add(client: Client, control: Control, request: NodeRequest, sandbox: str) -> None:
+    own = {"key": SANDBOX_TAINT, "value": request.namespace, "effect": "NoSchedule"}
+    # From now on the namespace's pods go to its own nodes, and only there.
+    annotations = {
+        "scheduler.alpha.kubernetes.io/defaultTolerations": json.dumps([own | {"operator": "Equal"}]),
+        "scheduler.alpha.kubernetes.io/node-selector": f"{SANDBOX_TAINT}={request.namespace}",
+    }
+    client.patch(Key(NAMESPACE, "", request.namespace), {"metadata": {"annotations": annotations}})
+    labels = {**request.labels, SANDBOX_TAINT: request.namespace}
+    capacity = {"cpu": "8", "memory": "32Gi", **request.capacity}
+    added = node(request.name, control.ports["control"], capacity, labels, [own, *request.taints])
+    added["metadata"]["annotations"] = {MADE_BY: sandbox}
+    client.create(added)
+
+
+def set_running(client: Client, control: Control, name: str, is_running: bool) -> None:
+    """Does at once what Kubernetes' node controller does after missing a kubelet for most of a minute."""
+    key, now = Key(NODE, "", name), fields.format_time(time.time())
+    condition = (_READY if is_running else _LOST) | {"lastTransitionTime": now}
+    if is_running:
+        change_taints(client, key, [], [_UNREACHABLE])
+    else:
+        taints = [
+            {"key": _UNREACHABLE, "effect": each, "timeAdded": now} for each in ("NoSchedule", "NoExecute")
+        ]
+        change_taints(client, key, taints, [])
+    client.patch(key, {"status": {"conditions": [condition]}}, "status")
+    control.ask("node", name=name, is_up=is_running)
