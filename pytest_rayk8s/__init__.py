@@ -19,42 +19,72 @@ if TYPE_CHECKING:
         WorkloadBlocked,
         WorkloadError,
     )
-    from .handles.asynchronous import AsyncSandbox
+    from .handles.asynchronous import (
+        AsyncCluster,
+        AsyncJob,
+        AsyncNode,
+        AsyncPod,
+        AsyncRayService,
+        AsyncRelease,
+        AsyncResource,
+        AsyncSandbox,
+    )
     from .handles.cluster import Cluster
-    from .handles.job import Job
+    from .handles.events import Event
+    from .handles.job import BatchJob, Job, RayJob
     from .handles.juju import JujuModel
+    from .handles.operator import Operator
     from .handles.platform import Platform, Sandbox, attach
-    from .handles.resource import Pod, Resource
+    from .handles.release import Release
+    from .handles.resource import Node, Pod, Resource
+    from .handles.service import RayService
     from .health.registry import rule
     from .health.subject import Subject
     from .kube.channels import ExecResult, Forward
-    from .model import Change, History, Verdict
+    from .model import Change, Goal, History, PodFailure, Stage, Verdict
     from .ray.dashboard import Answer, Dashboard
     from .stacks import Component, Local, Stack, register_stack, stack_named
 
 __all__ = [
     "Answer",
+    "AsyncCluster",
+    "AsyncJob",
+    "AsyncNode",
+    "AsyncPod",
+    "AsyncRayService",
+    "AsyncRelease",
+    "AsyncResource",
     "AsyncSandbox",
     "BadInput",
+    "BatchJob",
     "Change",
     "Cluster",
     "Component",
     "Dashboard",
+    "Event",
     "ExecResult",
     "Forward",
+    "Goal",
     "History",
     "Job",
     "JujuModel",
     "Local",
     "NeedsContainers",
+    "Node",
+    "Operator",
     "Platform",
     "Pod",
+    "PodFailure",
+    "RayJob",
+    "RayService",
     "Rayk8sError",
     "Rejected",
+    "Release",
     "Resource",
     "Sandbox",
     "SetupError",
     "Stack",
+    "Stage",
     "Subject",
     "Verdict",
     "WaitFailed",
@@ -78,7 +108,7 @@ _MODULES = (
     "kube.channels",
     "ray.dashboard",
 )
-_HANDLES = ("asynchronous", "platform")
+_HANDLES = ("events", "resource", "job", "asynchronous", "platform")
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Sequence
 
@@ -14,7 +15,7 @@ from ..kube.client import Applied
 from ..model import CRD, Key, Verdict
 from ..stacks.install import in_order, wait_until_served
 from ..suppressing import logged
-from . import addressing, conflicts, dropped, waits
+from . import addressing, conflicts, dropped, queues, waits
 from .images import prepare_ray_images
 from .scope import Scope
 from .wrapped import check_wrapped
@@ -40,6 +41,10 @@ def _apply(scope: Scope, manifest: Object, force: bool, recreate: bool) -> Objec
     obj = addressing.addressed(scope, manifest)
     key = Key.of(obj)
     prepare_ray_images(scope, obj)
+    priority_class = queues.priority_class_for(scope.provider.client, obj)
+    if priority_class:
+        # Like a queue, it is an administrator's to make.
+        _apply(dataclasses.replace(scope, client=scope.provider.client), priority_class, False, False)
     try:
         check_wrapped(scope, obj)
         dropped.check_clusters(scope, obj)
@@ -47,6 +52,7 @@ def _apply(scope: Scope, manifest: Object, force: bool, recreate: bool) -> Objec
         if live and (recreate or _is_terminating(live)):
             _make_way(scope, obj, live)
             live, replaced = None, live
+        queues.admit_own_nodes(scope, obj, live)
         scope.use(key)
         with scope.made.writing(key) if scope.made else contextlib.nullcontext():
             applied = _send(scope, obj, live, force)

@@ -6,10 +6,10 @@ import contextlib
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from .. import build, fields
-from ..errors import BadInput, SetupError
+from ..errors import NotYet
 from ..fields import Object
 from ..health.entry import Entry
 from ..kube.channels import Forward
@@ -21,6 +21,17 @@ from .applying import apply_all
 from .dashboard import CLIENT_PORT, DASHBOARD_PORT, job_api, port_of, token_of
 from .job import Job, SubmittedJob
 from .resource import Pod, Resource
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class SubmitOptions(TypedDict, total=False):
+    """Those of `Cluster.submit`."""
+
+    working_dir: str | os.PathLike[str] | None
+    env: Mapping[str, str] | None
+    runtime_env: Mapping[str, Any] | None
 
 
 class Cluster(Resource):
@@ -82,8 +93,7 @@ class Cluster(Resource):
 
         >>> cluster.scale(3).wait_ready()
         """
-        if isinstance(workers, bool) or not isinstance(workers, int) or workers < 0:
-            raise BadInput(f"workers must be a whole number that is not negative, not {workers!r}")
+        scaling.check_count(workers)
         live = (self.wrapper or self).object
         tree = self._scope.look_at(self._top).tree
         if not self.wrapper and QUEUE_LABEL not in fields.mapping(live, "metadata.labels"):
@@ -92,6 +102,23 @@ class Cluster(Resource):
         manifest = scaling.manifest_for(live, workers, group, workloads)
         apply_all(self._scope, [manifest], force=False, recreate=True, timeout=600)
         return self
+
+    def autoscale(self, workers: int, group: str | None = None) -> Cluster:
+        """Do what Ray's autoscaler would, in a simulated cluster that has one. KubeRay does the rest.
+
+        Args:
+            workers: The number that it decides on, which must lie within the group's bounds.
+            group: As for `scale`.
+
+        Raises:
+            BadInput: The cluster has no autoscaler, or that one would never choose this number.
+
+        >>> rayk8s.apply(build.ray_cluster(workers=0, max_workers=4)).autoscale(3).wait_ready()
+        """
+        self._scope.simulator("autoscale()")
+        scaling.check_count(workers)
+        tree = self._scope.look_at(self._top).tree
+        return self.patch(scaling.autoscalers_patch(self.object, workers, group, self._pods_in(tree)))
 
     def forward(self, port: int = DASHBOARD_PORT) -> Forward:
         """Open a free loopback port that leads to the head: 8265 is the dashboard, 10001 Ray's client."""
@@ -130,7 +157,14 @@ class Cluster(Resource):
         api.submit(id, entrypoint if isinstance(entrypoint, str) else shlex.join(entrypoint), environment)
         return SubmittedJob(scope, api, id, self, [_as_it_stands(pod) for pod in needed])
 
-    def run(self, /, entrypoint: str | Sequence[str], *, timeout: float | None = 600, **options: Any) -> Job:
+    def run(
+        self,
+        /,
+        entrypoint: str | Sequence[str],
+        *,
+        timeout: float | None = 600,
+        **options: Unpack[SubmitOptions],
+    ) -> Job:
         """Like `submit`, whose options it takes, and raise unless the job succeeds within `timeout`.
 
         >>> assert "accuracy" in cluster.run("python train.py", working_dir="jobs").logs()
@@ -144,7 +178,7 @@ class Cluster(Resource):
     def _head_in(self, tree: list[Entry]) -> Entry:
         heads = self._pods_in(tree, "head")
         if not heads:
-            raise SetupError(f"{self.key} has no head pod now; call wait_ready() first")
+            raise NotYet(f"{self.key} has no head pod now; call wait_ready() first")
         return heads[-1]
 
 

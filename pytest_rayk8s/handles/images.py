@@ -23,7 +23,12 @@ def prepare_ray_images(scope: Scope, obj: Object) -> None:
         ray_images.replace_image(obj, usual, chosen)
     with_token = [spec for spec in ray_images.cluster_specs(obj) if ray_images.has_our_token(spec)]
     ray_images.revise_auth(obj, tokens_work=all(keeps_tokens(scope, spec) for spec in with_token[:1]))
+    offer_images(scope, obj)
 
+
+def offer_images(scope: Scope, obj: Object) -> None:
+    """Spare the nodes a pull of the Ray images in this object."""
+    chosen = scope.provider.ray_image(ray_images.default_ray_image())
     parts = [obj, *wrapped_templates(obj)]
     is_rays = any(fields.text(each, "apiVersion").startswith("ray.io/") for each in parts)
     containers = [each for part in fields.nested(obj) for each in fields.items(part, "containers")]

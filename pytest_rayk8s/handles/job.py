@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from .. import build, fields
 from ..errors import BadInput, Rayk8sError, Rejected, SetupError, WaitFailed
@@ -15,15 +14,21 @@ from ..health.entry import Entry
 from ..health.replicas import is_up
 from ..health.rules.submission import SUBMISSION
 from ..kube import deadline
-from ..model import RAY_CLUSTER, History, Key, Verdict
+from ..model import RAY_CLUSTER, History, Key, PodFailure, Verdict
 from ..ray.jobs import JobApi
 from ..suppressing import logged
 from ..waiting.polling import Poller
-from . import waits
+from . import scripting, waits
 from .dashboard import job_api
-from .resource import Goal, Pod, Resource, Self, as_log
+from .patching import Patch
+from .resource import GoalOrPredicate, Pod, Resource, Self
 from .scope import Scope
+from .scripting import as_log
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+JobT = TypeVar("JobT", bound="Job")
 #: How long an operator may take to act on a scripted end.
 _NOTICE_TIMEOUT = 30
 _POLL_EVERY = 0.25
@@ -33,7 +38,7 @@ _ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 class Job(Resource):
     """It is "ready" once it runs."""
 
-    def wait(self: Self, goal: Goal = "succeeded", **options: Any) -> Self:
+    def wait(self: Self, goal: GoalOrPredicate = "succeeded", **options: Unpack[waits.WaitOptions]) -> Self:
         """Wait until it has succeeded, or for another goal. Takes the options of `Resource.wait`."""
         return Resource.wait(self, goal, **options)
 
@@ -41,24 +46,33 @@ class Job(Resource):
         """The logs of its pods, oldest first."""
         return "".join(pod.logs() for pod in self.pods())
 
-    def stop(self) -> Job:
+    def stop(self: Self) -> Self:
         """Suspend it, which ends its pods."""
         return self.patch({"spec": {"suspend": True}})
 
-    def finish(self, exit_code: int = 0, *, log: str | Sequence[str] = "") -> Job:
-        """Let its simulated pods exit, as `Pod.finish` does."""
-        for pod in self._running_pods("finish()"):
+    def finish(
+        self: JobT, exit_code: int = 0, *, log: str | Sequence[str] = "", timeout: float | None = 600
+    ) -> JobT:
+        """Let its simulated pods exit, once it runs.
+
+        Args:
+            exit_code, log: As for `Pod.finish`.
+            timeout: Seconds to wait for it to run. After a failed attempt, an AppWrapper takes minutes.
+
+        >>> job.finish(1, log="first try").finish(0).wait()
+        """
+        for pod in self._running_pods("finish()", timeout):
             pod.finish(exit_code, log=log)
         return self
 
-    def fail(self, reason: str, *, log: str | Sequence[str] = "") -> Job:
-        """Let its oldest simulated pod fail, as `Pod.fail` does."""
-        self._running_pods("fail()")[0].fail(reason, log=log)
+    def fail(self: JobT, reason: str, *, log: str | Sequence[str] = "", timeout: float | None = 600) -> JobT:
+        """Let its oldest simulated pod fail, as `Pod.fail` does. `timeout` is as for `finish`."""
+        self._running_pods("fail()", timeout)[0].fail(cast(PodFailure, reason), log=log)
         return self
 
-    def _running_pods(self, action: str) -> list[Pod]:
+    def _running_pods(self, action: str, timeout: float | None) -> list[Pod]:
         self._scope.simulator(action)
-        self.wait_ready(idle_period=0, timeout=_NOTICE_TIMEOUT)
+        self.wait_ready(idle_period=0, timeout=timeout)
         running = [pod for pod in self._pods_in(self._scope.last_seen(self._top).tree) if is_up(pod)]
         if not running:
             raise BadInput(f"{self.key} has already ended")
@@ -66,6 +80,16 @@ class Job(Resource):
 
     def _counts(self, pod: Entry) -> bool:
         return not pod.terminating
+
+
+class BatchJob(Job):
+    """Any job but Ray's. It fails only in the ways that a pod can."""
+
+    def fail(  # type: ignore[override]
+        self, reason: PodFailure, *, log: str | Sequence[str] = "", timeout: float | None = 600
+    ) -> BatchJob:
+        """As `Job.fail`."""
+        return super().fail(reason, log=log, timeout=timeout)
 
 
 class _Attempt(NamedTuple):
@@ -82,12 +106,12 @@ class _Attempt(NamedTuple):
         )
 
     @property
-    def can_be_ended(self) -> bool:
-        """One that has ended already counts, so that the simulator can say so."""
-        return (self.job, self.deployment) == ("RUNNING", "Running") or self.deployment in (
-            "Complete",
-            "Failed",
-        )
+    def is_running(self) -> bool:
+        return (self.job, self.deployment) == ("RUNNING", "Running")
+
+    @property
+    def is_over(self) -> bool:
+        return self.deployment in ("Complete", "Failed")
 
 
 class RayJob(Job):
@@ -107,36 +131,44 @@ class RayJob(Job):
         relayed = "".join(pod.logs() for pod in submitters)
         return plain(relayed or fields.text(obj, "status.message"))
 
-    def stop(self) -> Job:
+    def stop(self) -> RayJob:
         """Ask Ray to stop the driver."""
         if self._scope.is_simulated:
-            return self._end("stop()", "STOPPED", "Job was intentionally stopped.", "")
+            return self._end("stop()", "STOPPED", "Job was intentionally stopped.", "", 600)
         obj = self.object
         self._scope.written(obj)
         self._api(obj).stop(_Attempt.of(obj).id)
         return self
 
-    def finish(self, exit_code: int = 0, *, log: str | Sequence[str] = "") -> Job:
-        """Let the simulated driver exit. The real operator does the rest."""
+    def finish(
+        self, exit_code: int = 0, *, log: str | Sequence[str] = "", timeout: float | None = 600
+    ) -> RayJob:
+        """Let the simulated driver exit. KubeRay does the rest. The arguments are as for `Job.finish`."""
         if exit_code:
             message = f"Job entrypoint command failed with exit code {exit_code}"
-            return self._end("finish()", "FAILED", message, log)
-        return self._end("finish()", "SUCCEEDED", "Job finished successfully.", log)
+            return self._end("finish()", "FAILED", message, log, timeout)
+        return self._end("finish()", "SUCCEEDED", "Job finished successfully.", log, timeout)
 
-    def fail(self, reason: str, *, log: str | Sequence[str] = "") -> Job:
+    def fail(self, reason: str, *, log: str | Sequence[str] = "", timeout: float | None = 600) -> RayJob:
         """Let the simulated driver fail. `reason` is free text, and becomes the RayJob's message."""
-        return self._end("fail()", "FAILED", reason, log)
+        return self._end("fail()", "FAILED", reason, log, timeout)
 
-    def _end(self, action: str, status: str, message: str, log: str | Sequence[str]) -> Job:
+    def _can_be_ended(self, obj: Object) -> bool:
+        """One that is over for good counts, so that the simulator can say so."""
+        attempt = _Attempt.of(obj)
+        will_be_retried = self.wrapper and self._scope.last_seen(self._top).verdict.state == "waiting"
+        return attempt.is_running or (attempt.is_over and not will_be_retried)
+
+    def _end(
+        self, action: str, status: str, message: str, log: str | Sequence[str], timeout: float | None
+    ) -> RayJob:
         scope, simulator = self._scope, self._scope.simulator(action)
-        running = _Attempt.of(self.wait(lambda obj: _Attempt.of(obj).can_be_ended, timeout=60).object)
+        running = _Attempt.of(self.wait(self._can_be_ended, timeout=timeout).object)
         scope.written(self._last)
         simulator.ask(
             "job", namespace=self.namespace, id=running.id, status=status, message=message, log=as_log(log)
         )
-        # KubeRay would look again within three seconds, and does so at once after a change.
-        poke = {"metadata": {"annotations": {"rayk8s.dev/scripted-at": str(time.time())}}}
-        scope.provider.client.patch(self.key, poke)
+        scripting.poke(scope, self.key)
 
         def has_moved_on() -> bool:
             return _Attempt.of(scope.last_seen(self.key).object) != running
@@ -193,17 +225,27 @@ class SubmittedJob(Job):
     def logs(self) -> str:
         return plain(self._api.logs(self.name))
 
-    def stop(self) -> Job:
+    def stop(self) -> SubmittedJob:
         self._api.stop(self.name)
         return self
 
     def delete(self: Self) -> Self:
         raise BadInput("a submitted job goes with its cluster; stop() ends it")
 
-    def patch(self: Self, patch: Object | list[Object]) -> Self:
+    def patch(self: Self, patch: Patch) -> Self:
         raise BadInput("a submitted job cannot be changed")
 
-    def _wait(self, goal: Goal, **options: Any) -> None:
+    def patch_status(self: Self, patch: Patch) -> Self:
+        raise BadInput("a submitted job cannot be changed")
+
+    def children(self, kind: str | None = None) -> list[Any]:
+        return []
+
+    @property
+    def workload(self) -> Resource:
+        return self._cluster.workload
+
+    def _wait(self, goal: GoalOrPredicate, **options: Any) -> None:
         try:
             with waits.ending_within(options["timeout"], f"{self.key} was not read"), self._followed():
                 super()._wait(_on_job_info(goal) if callable(goal) else goal, **options)
@@ -237,5 +279,5 @@ class SubmittedJob(Job):
         return {name: info.get(name) for name in ("status", "message", "error_type", "driver_exit_code")}
 
 
-def _on_job_info(predicate: Callable[[Object], object]) -> Goal:
+def _on_job_info(predicate: Callable[[Object], object]) -> GoalOrPredicate:
     return lambda obj: "unreadable" not in obj["status"] and predicate(obj["status"])

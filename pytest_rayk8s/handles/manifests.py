@@ -1,8 +1,7 @@
-"""The objects behind a sandbox's queues, nodes and users."""
+"""The objects behind a sandbox's nodes and users."""
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Iterable, Mapping
 
@@ -10,61 +9,29 @@ from .. import build, fields
 from ..errors import BadInput
 from ..fields import Object
 from ..kube.client import Client
-from ..model import QUEUE_LABEL, Kind
 from ..stacks.edits import EVERY_VERB
 
 Taint = str | Object
 Rights = Mapping[str, Iterable[str]] | Iterable[str]
-_KUEUE = "kueue.x-k8s.io"
 _RBAC = "rbac.authorization.k8s.io"
-# Kueue never admits a pod that asks for a resource which its queue does not name.
-_COVERED = (
-    *("cpu", "memory", "ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi"),
-    *(build.GPU, "amd.com/gpu", "google.com/tpu", "aws.amazon.com/neuron", "habana.ai/gaudi"),
-)
-#: Kueue counts CPUs in thousandths, and a larger number of those would overflow its sums.
-_NO_LIMIT = "1P"
 _TAINT = re.compile(
     r"(?P<key>[^=:\s]+)(?:=(?P<value>[^:\s]*))?(?::(?P<effect>NoSchedule|PreferNoSchedule|NoExecute))?"
 )
 
 
-def capacity(cpu: build.Amount | None, memory: build.Amount | None, gpus: int | None) -> dict[str, str]:
+def capacity(
+    cpu: build.Amount | None,
+    memory: build.Amount | None,
+    gpus: int | None,
+    resources: Mapping[str, build.Amount] | None,
+) -> dict[str, str]:
     given = (("cpu", "cpu", cpu), ("memory", "memory", memory), (build.GPU, "gpus", gpus))
-    return {name: build.as_quantity(word, value) for name, word, value in given if value is not None}
+    usual = {name: build.as_quantity(word, value) for name, word, value in given if value is not None}
+    return quantities(resources) | usual
 
 
-def in_queue(obj: Object, queue: str) -> Object:
-    queued = copy.deepcopy(obj)
-    queued.setdefault("metadata", {}).setdefault("labels", {})[QUEUE_LABEL] = queue
-    if obj.get("kind") == "RayJob":
-        # Kueue refuses a job whose cluster would outlive it.
-        queued["spec"]["shutdownAfterJobFinishes"] = True
-    return queued
-
-
-def queue_objects(
-    client: Client, namespace: str, quotas: Mapping[str, str], node_labels: Mapping[str, str] | None
-) -> list[Object]:
-    """A flavor, a ClusterQueue that only this namespace may use, and its LocalQueue."""
-    served = client.apis().get(Kind(_KUEUE, "LocalQueue"))
-    version = served.api_version if served else f"{_KUEUE}/v1beta2"
-
-    def manifest(kind: str, name: str, **spec: object) -> Object:
-        return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}
-
-    # Never "default": Kueue would put every job of the namespace in it.
-    name = build.unique("queue")
-    shared = f"{namespace}-{name}"[-63:].lstrip("-")
-    limits = {**dict.fromkeys(_COVERED, _NO_LIMIT), **quotas}
-    resources = [{"name": resource, "nominalQuota": quota} for resource, quota in limits.items()]
-    group = {"coveredResources": list(limits), "flavors": [{"name": shared, "resources": resources}]}
-    selector = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
-    return [
-        manifest("ResourceFlavor", shared, nodeLabels=dict(node_labels or {})),
-        manifest("ClusterQueue", shared, namespaceSelector=selector, resourceGroups=[group]),
-        manifest("LocalQueue", name, clusterQueue=shared),
-    ]
+def quantities(amounts: Mapping[str, build.Amount] | None) -> dict[str, str]:
+    return {name: build.as_quantity(name, amount) for name, amount in (amounts or {}).items()}
 
 
 def taints(given: Iterable[Taint] | Mapping[str, str]) -> list[Object]:

@@ -14,6 +14,7 @@ from ..providers import launch
 from ..settings import Settings
 from ..stacks import Component
 from ..stacks.catalog import component_named, overridden
+from .operator import Operator, name_on_platform
 from .sandbox import BaseSandbox
 from .scope import Scope
 from .session import Session
@@ -98,10 +99,25 @@ class Platform:
         )
         if version or image:
             component = dataclasses.replace(component, binary=None)
+        component = overridden(component, given)
         try:
-            self._provider.install([overridden(component, given)])
+            self._provider.install([component])
+            self._session.components[component.name] = component
         finally:
             self._session.lease.note_change()
+
+    def operator(self, name: str) -> Operator:
+        """The handle on a component's operator, to read its logs or to restart, stop or upgrade it.
+
+        Args:
+            name: The component's, such as "kueue".
+
+        Raises:
+            BadInput: No such operator runs here.
+
+        >>> assert "panic" not in rayk8s_platform.operator("kuberay").logs()
+        """
+        return Operator(self._session, name_on_platform(self._session, name), self.install)
 
     def load_image(self, image: str) -> None:
         """Copy an image from the local engine to the nodes that lack it. Simulated pods need none.

@@ -1,27 +1,34 @@
-"""The handles on any object, and on a pod."""
+"""The handles on any object, on a pod and on a node. Each of the three leads to the others."""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import fields
-from ..errors import BadInput, Rejected, SetupError
+from ..errors import BadInput, NotYet, Rejected
 from ..fields import Object
 from ..health import traits
 from ..health.entry import Entry
 from ..health.replicas import is_current
 from ..kube.channels import ExecResult, Forward, execute
-from ..model import POD, History, Key, Ref, Verdict
+from ..model import NODE, POD, Goal, History, Key, PodFailure, Ref, Verdict
+from ..simulate.node import SANDBOX_TAINT
 from ..simulate.pod import FAILURES
 from ..waiting.spec import check_number
-from . import waits
+from . import events, finding, manifests, nodes, patching, scripting, waits
+from .events import Event
+from .patching import Patch
 from .predicate import Predicate
 from .scope import Scope
+from .scripting import as_log
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Self = TypeVar("Self", bound="Resource")
-Goal = str | Callable[[Object], object]
+GoalOrPredicate = Goal | Callable[[Object], object]
 #: The time that `holds` allows, beyond its own, for reading the cluster before and after.
 _HOLD_MARGIN = 4.0
 
@@ -84,11 +91,25 @@ class Resource:
         """Every state that it went through, however briefly."""
         return self._scope.last_seen(self._top).history
 
+    @property
+    def workload(self) -> Resource:
+        """Kueue's Workload for it, or for the wrapper or job that it is part of. It is "ready" once admitted.
+
+        One that Kueue has yet to make is waited for.
+
+        Raises:
+            BadInput: It is in no queue.
+
+        >>> job.workload.object["status"]["admission"]["clusterQueue"]
+        """
+        handle: Resource = self._scope.handle_for(self._scope, finding.workload(self._scope, self._top))
+        return handle
+
     def status(self) -> Verdict:
         """How it and everything under it are doing now. Raises nothing over what it finds."""
         return self._scope.redactor.verdict(self._scope.look_at(self._top).verdict)
 
-    def wait_ready(self: Self, /, **options: Any) -> Self:
+    def wait_ready(self: Self, /, **options: Unpack[waits.WaitOptions]) -> Self:
         """Wait until it and everything under it are up. Takes the options of `wait`.
 
         >>> cluster = rayk8s.apply(build.ray_cluster()).wait_ready(timeout=120)
@@ -97,7 +118,7 @@ class Resource:
 
     def wait(
         self: Self,
-        goal: Goal = "ready",
+        goal: GoalOrPredicate = "ready",
         *,
         timeout: float | None = 600,
         idle_period: float | None = None,
@@ -135,7 +156,7 @@ class Resource:
         )
         return self
 
-    def holds(self: Self, goal: str, seconds: float) -> Self:
+    def holds(self: Self, goal: Goal, seconds: float) -> Self:
         """Raise unless the goal is met now and stays met for `seconds`.
 
         Raises:
@@ -165,30 +186,64 @@ class Resource:
             self._check_role(role, tree)
         return [Pod(self._scope, entry.object) for entry in self._pods_in(tree, role)]
 
-    def patch(self: Self, patch: Object | list[Object]) -> Self:
+    def children(self, kind: str | None = None) -> list[Any]:
+        """Handles on the objects that it owns directly, sorted by kind and name.
+
+        Args:
+            kind: Only those of this kind, written as for kubectl.
+
+        >>> [service] = cluster.children("Service")
+        """
+        found = finding.children(self._scope, self.object, kind)
+        return [self._scope.handle_for(self._scope, obj) for obj in found]
+
+    def events(
+        self, reason: str | None = None, *, wait: bool = False, timeout: float | None = 600
+    ) -> list[Event]:
+        """The events about this very object, oldest first.
+
+        Args:
+            reason: Only those with this reason, such as "Preempted".
+            wait: Wait until there is one.
+            timeout: Seconds for that wait.
+
+        Raises:
+            WorkloadError, WaitTimeout: With `wait`, as for `Sandbox.until`.
+
+        >>> job.workload.events("Preempted", wait=True)[0].message
+        """
+        if wait:
+            return events.wait_for(self._scope, self.key, self.uid, reason, timeout)
+        return events.read(self._scope, self.key, self.uid, reason)
+
+    def patch(self: Self, patch: Patch) -> Self:
         """Change it with a merge patch (a dict) or a JSON patch (a list).
 
         Raises:
-            BadInput: The patch is for a `status` that the server would silently drop.
+            BadInput: The patch is for a `status` that the server would silently drop. See `patch_status`.
             Rejected: The API server refused it.
 
         >>> cluster.patch({"spec": {"suspend": True}}).wait("suspended")
         """
-        scope = self._scope
-        scope.redactor.learn(patch)
-        if _touches_status(patch) and scope.client.api(self.key.kind, self._version).has_status:
-            raise BadInput(
-                f"the status of {self.key} is a subresource, so the server would drop this part of the patch"
-            )
-        # The change must be seen against the state before it.
-        scope.look_at(self.key)
-        scope.use(self._top)
-        try:
-            self._last = scope.client.patch(self.key, patch, version=self._version)
-        except Rejected as refusal:
-            message = scope.redactor.text(f"{self.key} was refused: {refusal}")
-            raise Rejected(message, refusal.status, refusal.reason) from None
-        scope.written(self._last)
+        self._scope.use(self._top)
+        self._last = patching.patch_object(self._scope, self.key, self._version, patch)
+        return self
+
+    def patch_status(self: Self, patch: Patch) -> Self:
+        """Change its status, as its controller would.
+
+        Args:
+            patch: The fields to merge into the status, bare or under "status". A list is a JSON patch,
+                whose paths begin with "/status".
+
+        Raises:
+            BadInput: Part of the patch lies outside the status.
+            Rejected: The API server refused it.
+
+        >>> model.patch_status({"phase": "Loaded"}).wait_ready()
+        """
+        self._scope.use(self._top)
+        self._last = patching.patch_status(self._scope, self.key, self._version, patch)
         return self
 
     def delete(self: Self) -> Self:
@@ -201,7 +256,7 @@ class Resource:
         scope.client.delete(self._top)
         return self
 
-    def _wait(self, goal: Goal, **options: Any) -> None:
+    def _wait(self, goal: GoalOrPredicate, **options: Any) -> None:
         if callable(goal):
             # Within the deadline, what the predicate itself asks of the cluster ends in time too.
             with waits.ending_within(options["timeout"], "the predicate gave no answer"):
@@ -234,7 +289,21 @@ class Resource:
 
 
 class Pod(Resource):
-    """`finish` and `fail` script a simulated pod; `exec` and `forward` need a real one."""
+    """`finish`, `fail`, `unready` and `recover` script a simulated pod. `exec` needs a real one."""
+
+    @property
+    def node(self) -> Node:
+        """The node that it is on.
+
+        Raises:
+            SetupError: It has none yet.
+        """
+        name = fields.text(self.last_seen, "spec.nodeName")
+        if not name:
+            raise NotYet(f"{self.key} is not on a node yet; call wait_ready() first")
+        # The node may have been deleted, or these credentials may not read it.
+        by_name = {"apiVersion": "v1", "kind": NODE.name, "metadata": {"name": name}}
+        return Node(self._scope, self._scope.last_seen(Key.of(by_name)).object or by_name)
 
     def logs(self, container: str | None = None, *, previous: bool = False) -> str:
         """A container's log. That of a crash outlives the pod.
@@ -278,7 +347,12 @@ class Pod(Resource):
         return self._scope.closing.enter_context(Forward(self._scope.client, self.key, port))
 
     def finish(
-        self, exit_code: int = 0, *, log: str | Sequence[str] = "", container: str | None = None
+        self,
+        exit_code: int = 0,
+        *,
+        log: str | Sequence[str] = "",
+        container: str | None = None,
+        timeout: float = 10,
     ) -> Pod:
         """Let a simulated container exit. Its restart policy decides what follows.
 
@@ -286,13 +360,21 @@ class Pod(Resource):
             exit_code: From 0 to 255.
             log: What it printed, as text or as lines.
             container: By default, the first.
+            timeout: Seconds to wait for the pod to start.
         """
         if isinstance(exit_code, bool) or not isinstance(exit_code, int) or not 0 <= exit_code <= 255:
             raise BadInput(f"an exit code is a number from 0 to 255, not {exit_code!r}")
-        return self._script("finish()", exit_code, log, container)
+        return self._script("finish()", exit_code, log, container, timeout)
 
-    def fail(self, reason: str, *, log: str | Sequence[str] = "", container: str | None = None) -> Pod:
-        """Let a simulated pod fail. `log` and `container` are as for `finish`.
+    def fail(
+        self,
+        reason: PodFailure,
+        *,
+        log: str | Sequence[str] = "",
+        container: str | None = None,
+        timeout: float = 10,
+    ) -> Pod:
+        """Let a simulated pod fail. The other arguments are as for `finish`.
 
         Args:
             reason: "CrashLoopBackOff", "OOMKilled", "ImagePullBackOff" or "Evicted".
@@ -301,13 +383,40 @@ class Pod(Resource):
         """
         if reason not in FAILURES:
             raise BadInput(f"a pod cannot fail with {reason!r}; choose from {', '.join(FAILURES)}")
-        return self._script("fail()", reason, log, container)
+        return self._script("fail()", reason, log, container, timeout)
+
+    def unready(
+        self, message: str = "connection refused", *, container: str | None = None, timeout: float = 10
+    ) -> Pod:
+        """Let a simulated container fail its readiness probe, until `recover`. It goes on running.
+
+        Args:
+            message: What the probe says.
+            container, timeout: As for `finish`.
+
+        >>> cluster.head.unready("HTTP probe failed with statuscode: 503")
+        """
+        return self._set_probe("unready()", False, message, container, timeout)
+
+    def recover(self, *, container: str | None = None, timeout: float = 10) -> Pod:
+        """Undo `unready`, whose arguments it takes."""
+        return self._set_probe("recover()", True, "", container, timeout)
+
+    def _set_probe(
+        self, action: str, passes: bool, message: str, container: str | None, timeout: float
+    ) -> Pod:
+        simulator = self._scope.simulator(action)
+        self._last = scripting.started_pod(self._scope, self.key, action, timeout)
+        self._scope.written(self._last)
+        container = container or self._main_container()
+        simulator.ask("probe", uid=self.uid, container=container, passes=passes, message=message)
+        return self
 
     def _script(
-        self, action: str, outcome: str | int, log: str | Sequence[str], container: str | None
+        self, action: str, outcome: str | int, log: str | Sequence[str], container: str | None, timeout: float
     ) -> Pod:
         scope, simulator = self._scope, self._scope.simulator(action)
-        self._last = self._started(action)
+        self._last = scripting.started_pod(scope, self.key, action, timeout)
         container = container or self._main_container()
         if outcome != "ImagePullBackOff":
             scope.provider.logs.save_scripted(Ref.to(self.key, self.uid), container, as_log(log))
@@ -316,36 +425,83 @@ class Pod(Resource):
         simulator.ask("pod", uid=self.uid, container=container, outcome=outcome, log=as_log(log))
         return self
 
-    def _started(self, action: str) -> Object:
-        scope = self._scope
-
-        def has_started_or_gone() -> bool:
-            pod = scope.last_seen(self.key).object
-            return not pod or bool(fields.text(pod, "status.podIP"))
-
-        scope.look_at(self.key)
-        if not scope.sleep_until(has_started_or_gone, 10):
-            raise SetupError(f"{action} needs a pod that has started, and {self.key} is {self.status()}")
-        pod = scope.last_seen(self.key).object
-        if not pod:
-            raise BadInput(f"{self.key} no longer exists")
-        return pod
-
     def _main_container(self) -> str:
         preferred = fields.text(self._last, "metadata.annotations", "kubectl.kubernetes.io/default-container")
         return preferred or fields.text(fields.items(self._last, "spec.containers")[0], "name")
 
 
-def as_log(log: str | Sequence[str]) -> str:
-    lines = log.splitlines() if isinstance(log, str) else log
-    return "".join(f"{line}\n" for line in lines)
+class Node(Resource):
+    """A test may disturb a simulated node that it has added, and any node of a platform of its own."""
 
+    def pods(self, role: str | None = None, *, fresh: bool = True) -> list[Pod]:
+        """This sandbox's current pods on it, oldest first. The arguments are as for `Resource.pods`."""
+        scope = self._scope
+        if fresh:
+            scope.provider.observer.refresh_namespace(scope.namespace, [POD])
+        pods = self._pods_in(scope.store.contents(scope.namespace).entries, role)
+        return [Pod(scope, pod.object) for pod in pods if pod.text("spec.nodeName") == self.name]
 
-def _touches_status(patch: Object | list[Object]) -> bool:
-    if not isinstance(patch, list):
-        return "status" in patch
-    paths = [fields.text(step, "path") for step in patch if fields.text(step, "op") != "test"]
-    return any(f"{path}/".startswith("/status/") for path in paths)
+    def drain(self, *, timeout: float | None = 600) -> Node:
+        """Take no new pods, evict the present ones as `kubectl drain` does, and wait until they have gone.
+
+        Args:
+            timeout: Seconds for all of it.
+
+        Raises:
+            SetupError: Other tests share the node.
+            WaitTimeout: A pod has stayed. The message says why, such as a disruption budget.
+
+        >>> cluster.head.node.drain()
+        """
+        nodes.drain(self._scope, self.key, timeout)
+        return self
+
+    def fail(self, *, evict: bool = False, timeout: float | None = 600) -> Node:
+        """Cut its power, and return once Kubernetes knows. On kind that takes most of a minute.
+
+        Args:
+            evict: Also mark it out of service, so that its pods are replaced now. Otherwise they stay,
+                and are blocked, as on a real cluster.
+            timeout: Seconds for all of it.
+
+        Raises:
+            SetupError: Other tests share the node, or it runs the control plane.
+
+        >>> cluster.pods(role="worker")[0].node.fail(evict=True)
+        """
+        nodes.fail(self._scope, self.key, evict, timeout)
+        return self
+
+    def recover(self, *, timeout: float | None = 600) -> Node:
+        """Undo `fail` and `drain`, and return once it takes pods again.
+
+        The containers that were on a failed node have exited, and restart if their policy says so.
+        """
+        nodes.recover(self._scope, self.key, timeout)
+        return self
+
+    def taint(self, *taints: manifests.Taint) -> Node:
+        """Add taints, written as for `kubectl taint`. `NoExecute` evicts the pods that do not tolerate it.
+
+        >>> node.taint("maintenance=now:NoExecute")
+        """
+        nodes.taint(self._scope, self.key, "taint()", manifests.taints(taints), ())
+        return self
+
+    def untaint(self, *keys: str) -> Node:
+        """Remove the taints with these keys."""
+        nodes.taint(self._scope, self.key, "untaint()", (), keys)
+        return self
+
+    def patch(self: Self, patch: Patch) -> Self:
+        """As `Resource.patch`. A simulated node keeps the taint that reserves it for its test."""
+        if isinstance(patch, dict) and "taints" in fields.mapping(patch, "spec"):
+            reserving = [
+                each for each in fields.items(self.object, "spec.taints") if each["key"] == SANDBOX_TAINT
+            ]
+            given = [each for each in fields.items(patch, "spec.taints") if each not in reserving]
+            patch = patch | {"spec": patch["spec"] | {"taints": reserving + given}}
+        return Resource.patch(self, patch)
 
 
 def _roles_of_pod(pod: Entry) -> set[str]:

@@ -15,6 +15,24 @@ from ..model import RAY_CLUSTER, Key
 _ADMISSION_FIELDS = ("nodeSelector", "tolerations", "schedulingGates")
 
 
+def check_count(workers: object) -> None:
+    if isinstance(workers, bool) or not isinstance(workers, int) or workers < 0:
+        raise BadInput(f"workers must be a whole number that is not negative, not {workers!r}")
+
+
+def autoscalers_patch(cluster: Object, workers: int, name: str | None, pods: Sequence[Entry]) -> list[Object]:
+    """As `patch_for`, but the group's bounds stay."""
+    if fields.dig(cluster, "spec.enableInTreeAutoscaling") is not True:
+        raise BadInput(f"{Key.of(cluster)} has no autoscaler; build it with max_workers=, or use scale()")
+    group = cluster["spec"]["workerGroupSpecs"][_index_of_group(cluster, name)]
+    least, most = fields.number(group, "minReplicas"), fields.number(group, "maxReplicas", default=workers)
+    if not least <= workers <= most:
+        raise BadInput(
+            f"the autoscaler keeps {group['groupName']} at {least} to {most}, and so never at {workers}"
+        )
+    return patch_for(cluster, workers, name, pods)
+
+
 def patch_for(cluster: Object, workers: int, name: str | None, pods: Sequence[Entry]) -> list[Object]:
     """A JSON patch. `pods` are the cluster's current ones, oldest first."""
     index = _index_of_group(cluster, name)

@@ -7,6 +7,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from .. import fields
 from ..errors import NeedsContainers, Rayk8sError, SetupError
@@ -18,6 +19,7 @@ from ..kube.client import Client
 from ..masking import Redactor
 from ..model import Key
 from ..providers.base import Provider, Simulator
+from ..providers.launch import Lease
 from ..providers.made import Made
 from ..ray.jobs import JobApi
 from ..report.evidence import Finding
@@ -38,6 +40,9 @@ class Scope:
     guard: Guard
     #: None in a namespace that is only looked into, where nothing is removed and no fault fails a test.
     made: Made | None
+    lease: Lease
+    #: Gives the handle of the right class for an object.
+    handle_for: Callable[[Scope, Object], Any]
     #: The latest failures, for the evidence of the one that ends a test.
     findings: deque[Finding] = field(default_factory=lambda: deque(maxlen=100))
     #: What ends with the sandbox, such as forwarded ports.

@@ -19,6 +19,7 @@ from ..report.evidence import Finding
 from ..suppressing import logged
 from . import waits
 from .guard import Guard
+from .kinds import handle_for
 from .scope import Scope
 
 logger = logging.getLogger("pytest_rayk8s")
@@ -50,6 +51,10 @@ class Session:
         self.on_close_failure: Callable[[WaitFailed], None] = lambda failure: None
         #: What ends with the session.
         self.closing = contextlib.ExitStack()
+        #: By name, as they were last installed.
+        self.components = {component.name: component for component in lease.stack.components}
+        #: By operator: the logs of its pods that have gone.
+        self.earlier_logs: dict[str, str] = {}
         self._janitor = Janitor(self.provider.client)
         self._lock = threading.RLock()
         self._users: Counter[str] = Counter()
@@ -156,7 +161,9 @@ class Session:
         redactor = observer.store.redactor(namespace)
         assert redactor, "the namespace is followed"
         guard = Guard(observer.store.now(), covers_everything=is_new)
-        return Scope(self.provider, namespace, self.provider.client, redactor, guard, made)
+        return Scope(
+            self.provider, namespace, self.provider.client, redactor, guard, made, self.lease, handle_for
+        )
 
     def _check_exists(self, namespace: str) -> None:
         # Those who may not look at namespaces learn it from their first write.

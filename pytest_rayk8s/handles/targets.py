@@ -10,22 +10,25 @@ from ..errors import BadInput
 from ..integrations import sdk
 from ..model import Key
 from ..waiting.offline import split_target
+from .release import Release
 from .resource import Resource
 from .scope import Scope
 
-#: A handle, "Kind/name", a manifest's dict, or a Cluster or RayJob of codeflare-sdk.
+#: A handle, a release, "Kind/name", a manifest's dict, or a Cluster or RayJob of codeflare-sdk.
 Target = Any
 
 
 def flattened(targets: Iterable[Target]) -> list[Target]:
-    """Lists are unpacked, and an awaited handle gives way to its plain one."""
+    """Lists and releases are unpacked, and an awaited handle gives way to its plain one."""
     given = list(targets)
     flat: list[Target] = []
     for target in given:
-        flat += target if isinstance(target, (list, tuple)) else [target]
+        several = target if isinstance(target, (list, tuple)) else [target]
+        for each in (getattr(each, "sync", each) for each in several):
+            flat += each.workloads if isinstance(each, Release) else [each]
     if given and not flat:
         raise BadInput("the list of targets is empty; pass none to cover the whole namespace")
-    return [getattr(target, "sync", target) for target in flat]
+    return flat
 
 
 def keys_of(scope: Scope, targets: Iterable[Target]) -> list[Key]:

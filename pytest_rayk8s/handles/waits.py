@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 from ..errors import (
     NeedsContainers,
@@ -33,6 +33,16 @@ from .scope import Scope
 
 #: Even a call with no time left gets one look at the cluster.
 _SHORTEST_CALL = 1.0
+
+
+class WaitOptions(TypedDict, total=False):
+    """Those of `Resource.wait`."""
+
+    timeout: float | None
+    idle_period: float | None
+    raise_on_error: bool
+    raise_on_blocked: bool
+    blocked_after: float | None
 
 
 def wait(
@@ -109,11 +119,20 @@ def open_faults(scope: Scope) -> list[Fault]:
     return [fault for fault in scope.store.contents(scope.namespace).open_faults if scope.guard.covers(fault)]
 
 
-def finding_for(scope: Scope, faults: Sequence[Fault]) -> Finding:
+def raise_open_faults(scope: Scope, when: str) -> None:
+    """For a wait that has no target. That closes them."""
+    faults = [each for each in scope.store.contents(scope.namespace).open_faults if scope.guard.covers(each)]
+    if faults:
+        finding = finding_for(scope, faults, when)
+        scope.store.close_faults(faults)
+        raise finding.error
+
+
+def finding_for(scope: Scope, faults: Sequence[Fault], when: str = "while nothing waited for it") -> Finding:
     """The failure that tells of these faults. They stay open until the caller closes them."""
     verdict = worst_of([fault.cause for fault in faults])
     scope.provider.logs.complete(verdict)
-    title = f"{faults[0].root} failed while nothing waited for it: {verdict.reason}"
+    title = f"{faults[0].root} failed {when}: {verdict.reason}"
     note = "if the test expects this, wrap it in `with rayk8s.tolerate(...)`"
     finding = Finding(_failure(scope, WorkloadError, verdict, title, note), faults=tuple(faults))
     scope.findings.append(finding)

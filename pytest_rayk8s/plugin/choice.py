@@ -13,7 +13,13 @@ class Choice(NamedTuple):
     k8s: str
     #: The test that has the platform to itself.
     only_for: str = ""
+    #: The `configure=` of its markers as a JSON list, the closest last.
+    configure: str = ""
+    #: kind's worker nodes, if a marker asks for some.
+    workers: int = 0
 
 
-# Older pytest compares a fixture's parameters by identity.
-choice = functools.cache(Choice)
+@functools.cache
+def choice(wanted: Choice) -> Choice:
+    """The same object for equal choices, because older pytest compares a fixture's parameters by identity."""
+    return wanted

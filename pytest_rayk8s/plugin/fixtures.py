@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .choice import choice
+from .choice import Choice
 from .options import settings_of
 from .run import OWN_SCOPE, pool_of
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def rayk8s_platform(request: pytest.FixtureRequest) -> Iterator[Platform]:
     """Kubernetes with the stack installed and proven to answer."""
     settings, pool = settings_of(request.config), pool_of(request.config)
-    platform = pool.get(getattr(request, "param", None) or choice(settings.stack, settings.k8s, ""))
+    platform = pool.get(getattr(request, "param", None) or Choice(settings.stack, settings.k8s))
     session = pool.session
     assert session, "the pool has one for each platform"
     yield platform
@@ -63,8 +63,8 @@ def ray_cluster_spec() -> dict[str, Any]:
 def ray_cluster(rayk8s: Sandbox, ray_cluster_spec: Any) -> Cluster:
     """A ready Ray cluster, queued or wrapped as the stack requires."""
     from ..errors import BadInput
-    from ..files.objects import load
     from ..handles.cluster import Cluster
+    from ..handles.kustomize import load
 
     objects = load(ray_cluster_spec)
     handles = rayk8s.apply_all([rayk8s.wrap(obj) if obj["kind"] == "RayCluster" else obj for obj in objects])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Generator
 from typing import Any
 
@@ -11,7 +12,7 @@ from .choice import FIXTURE, Choice, choice
 from .options import headline, is_configured, settings_of
 from .run import note_test_start
 
-_MARKER_ARGUMENTS = {"containers", "stack", "dedicated"}
+_MARKER_ARGUMENTS = {"containers", "stack", "dedicated", "configure", "workers"}
 
 
 def marked(node: pytest.Item, argument: str) -> Any:
@@ -19,9 +20,8 @@ def marked(node: pytest.Item, argument: str) -> Any:
     for marker in node.iter_markers("rayk8s"):
         if marker.args or marker.kwargs.keys() - _MARKER_ARGUMENTS:
             wrong = ", ".join(map(repr, [*marker.args, *(marker.kwargs.keys() - _MARKER_ARGUMENTS)]))
-            pytest.fail(
-                f"the rayk8s marker takes containers=, stack= and dedicated=, not {wrong}", pytrace=False
-            )
+            takes = "containers=, stack=, dedicated=, configure= and workers="
+            pytest.fail(f"the rayk8s marker takes {takes}, not {wrong}", pytrace=False)
         if argument in marker.kwargs:
             return marker.kwargs[argument]
     return None
@@ -32,15 +32,58 @@ def _stacks_of(node: pytest.Item) -> list[str]:
     return wanted.replace(",", " ").split() if isinstance(wanted, str) else list(wanted)
 
 
+def _configurations_of(node: pytest.Item) -> list[Any]:
+    """Those of the module, the class and the test add up, and the closest comes last."""
+    given = [marker.kwargs.get("configure") for marker in node.iter_markers("rayk8s")]
+    return [each for each in reversed(given) if each]
+
+
+def _choice_for(node: pytest.Item, stack: str, k8s: str) -> Choice:
+    only_for = node.nodeid if marked(node, "dedicated") else ""
+    if _mistake_in_marker(node):
+        # The test fails as it is set up, and the rest of its module still runs.
+        return choice(Choice(stack, k8s, only_for))
+    layers = _configurations_of(node)
+    configure = json.dumps(layers, sort_keys=True, default=dict) if layers else ""
+    return choice(Choice(stack, k8s, only_for, configure, marked(node, "workers") or 0))
+
+
+def _mistake_in_marker(node: pytest.Item) -> str:
+    workers = marked(node, "workers") or 0
+    if not isinstance(workers, int) or workers < 0:
+        return f"the marker's workers= takes a whole number, not {workers!r}"
+    layers = _configurations_of(node)
+    if not layers:
+        return ""
+    from ..configuration import from_mapping
+    from ..errors import SetupError
+    from ..stacks.catalog import STACKS, component_named
+
+    try:
+        names = [component_named(name).name for layer in layers for name in from_mapping(layer)]
+    except SetupError as error:
+        return str(error)
+    settings = settings_of(node.config)
+    stacks = [
+        STACKS[name] for name in _stacks_of(node) or settings.stacks or [settings.stack] if name in STACKS
+    ]
+    installed = {component.name for stack in stacks for component in stack.components}
+    absent = [name for name in names if name not in installed]
+    # A test with a platform of its own may install it later.
+    if absent and stacks and not marked(node, "dedicated"):
+        return f"configure: the stack {stacks[0].name} has no {absent[0]}; name one that has it with stack="
+    return ""
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if FIXTURE not in metafunc.fixturenames:
         return
     settings, node = settings_of(metafunc.config), metafunc.definition
-    wanted, only_for = _stacks_of(node), node.nodeid if marked(node, "dedicated") else ""
+    wanted = _stacks_of(node)
     stacks = [name for name in settings.stacks if name in wanted or not wanted] or wanted or [settings.stack]
     versions = settings.versions or ("",)
-    choices = [choice(stack, version, only_for) for version in versions for stack in stacks]
-    if choices == [choice(settings.stack, settings.k8s, "")] and len(settings.stacks) < 2:
+    choices = [_choice_for(node, stack, version) for version in versions for stack in stacks]
+    if choices == [Choice(settings.stack, settings.k8s)] and len(settings.stacks) < 2:
         return
     name_stack = len(stacks) > 1 or len(settings.stacks) > 1 or len(versions) == 1
     ids: list[Any] = [
@@ -56,7 +99,7 @@ def choice_of(item: pytest.Item) -> Choice | None:
         return None
     settings = settings_of(item.config)
     params = item.callspec.params if hasattr(item, "callspec") else {}
-    chosen: Choice = params.get(FIXTURE) or choice(settings.stack, settings.k8s, "")
+    chosen: Choice = params.get(FIXTURE) or Choice(settings.stack, settings.k8s)
     return chosen
 
 
@@ -72,7 +115,7 @@ def pytest_collection_modifyitems(
     for item, found in choices.items():
         if found.only_for and hasattr(item, "callspec"):
             # Each case of a parametrized test gets its own.
-            choices[item] = item.callspec.params[FIXTURE] = choice(found.stack, found.k8s, item.nodeid)
+            choices[item] = item.callspec.params[FIXTURE] = choice(found._replace(only_for=item.nodeid))
     order = list(dict.fromkeys(sorted(choices.values(), key=lambda each: bool(each.only_for))))
     if len(order) > 1:
         rank = {each: index for index, each in enumerate(order)}
@@ -97,6 +140,9 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         )
     if wanted and settings.stacks and set(wanted).isdisjoint(settings.stacks):
         raise pytest.skip.Exception(f"needs the stack {' or '.join(wanted)}", _use_item_location=True)
+    mistake = _mistake_in_marker(item)
+    if mistake:
+        pytest.fail(f"SetupError: {mistake}", pytrace=False)
     if marked(item, "containers") and not capabilities(settings).runs_code:
         if settings.provider == "auto" and settings.strict:
             pytest.fail(

@@ -36,8 +36,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "rayk8s(containers=False, stack=None, dedicated=False): the test needs real containers; "
-        "runs only on this stack or these stacks; gets a platform of its own",
+        "rayk8s(containers=False, stack=None, dedicated=False, configure=None, workers=0): the test needs "
+        "real containers; runs only on this stack or these stacks; gets a platform of its own; "
+        "changes its operators; needs this many worker nodes on kind",
     )
     if is_configured(config) and not config.option.help:
         settings_of(config)

@@ -4,20 +4,40 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import json
 import logging
 import os
 import sys
 
 import pytest
 
+from .. import configuration
 from ..errors import BadInput, SetupError
 from ..handles.platform import Platform
 from ..handles.session import Session
 from ..host.cache import progress
 from ..providers import launch
+from ..settings import Settings
 from ..suppressing import logged
 from .choice import Choice
 from .options import settings_of
+
+
+def _settings_for(choice: Choice, settings: Settings) -> Settings:
+    if choice.configure and not launch.capabilities(settings).is_ours:
+        raise SetupError(
+            "one test cannot configure the operators of an existing cluster, which others use too; "
+            "use --rayk8s-provider kind or embedded"
+        )
+    marked = map(configuration.from_mapping, json.loads(choice.configure or "[]"))
+    return dataclasses.replace(
+        settings,
+        stacks=(choice.stack,),
+        versions=(choice.k8s,) if choice.k8s else (),
+        configure=configuration.overlay(settings.configure, *marked),
+        # The user's own kind configuration says which nodes there are.
+        workers=settings.workers if settings.kind_config else max(settings.workers, choice.workers),
+    )
 
 
 class Pool:
@@ -41,11 +61,8 @@ class Pool:
         if self.platform and choice == self._choice:
             return self.platform
         self.release()
-        settings = settings_of(self._config)
-        settings = dataclasses.replace(
-            settings, stacks=(choice.stack,), versions=(choice.k8s,) * bool(choice.k8s)
-        )
         try:
+            settings = _settings_for(choice, settings_of(self._config))
             lease = launch.acquire(settings, run=self._run, dedicated=bool(choice.only_for))
         except (SetupError, BadInput) as error:
             self._failures[choice] = str(error)

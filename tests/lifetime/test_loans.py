@@ -9,6 +9,8 @@ from pytest_rayk8s.model import Key
 from pytest_rayk8s.providers.nodes import Loan, lend, take_back
 from pytest_rayk8s.simulate.node import node
 
+ONE_GPU = {build.GPU: "1"}
+
 
 @pytest.fixture(params=[{}, {build.GPU: "2"}], ids=["without GPUs", "with GPUs"])
 def key(request, lease, client):
@@ -35,7 +37,11 @@ def test_a_node_gets_back_what_it_had(client, key, first, last):
     before, had = looks(client, key), gpus(client, key)
     lent = {"a": 1, "b": 4}
     for sandbox, number in lent.items():
-        lend(client, key, Loan(sandbox, {"zone": sandbox, "empty": "no", "both": "yes"}, number))
+        lend(
+            client,
+            key,
+            Loan(sandbox, {"zone": sandbox, "empty": "no", "both": "yes"}, {build.GPU: str(number)}),
+        )
     assert gpus(client, key) == had + 5
     take_back(client, first)
     assert looks(client, key)[0] == before[0] | {"zone": last, "empty": "no", "both": "yes"}
@@ -48,7 +54,7 @@ def test_a_node_gets_back_what_it_had(client, key, first, last):
 def test_loans_at_the_same_time_are_all_recorded(client, key):
     before, had = looks(client, key), gpus(client, key)
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda sandbox: lend(client, key, Loan(sandbox, {"zone": sandbox}, 1)), "abcdef"))
+        list(pool.map(lambda sandbox: lend(client, key, Loan(sandbox, {"zone": sandbox}, ONE_GPU)), "abcdef"))
         assert gpus(client, key) == had + 6
         list(pool.map(lambda sandbox: take_back(client, sandbox), "abcdef"))
     assert looks(client, key) == before
@@ -57,11 +63,22 @@ def test_loans_at_the_same_time_are_all_recorded(client, key):
 def test_a_refused_loan_changes_nothing(client, key):
     before = looks(client, key)
     with pytest.raises(Rejected, match="not a label"):
-        lend(client, key, Loan("a", {"zone": "not a label"}, 1))
+        lend(client, key, Loan("a", {"zone": "not a label"}, ONE_GPU))
     assert looks(client, key) == before
 
 
 def test_a_damaged_ledger_is_named(client, key):
     client.patch(key, {"metadata": {"annotations": {"rayk8s.dev/loans": "[]"}}})
     with pytest.raises(SetupError, match=f"{key} is damaged"):
-        lend(client, key, Loan("a", {}, 1))
+        lend(client, key, Loan("a", {}, ONE_GPU))
+
+
+def test_any_extended_resource_is_lent_and_taken_back(client, key):
+    before = looks(client, key)
+    lend(client, key, Loan("a", {}, {"google.com/tpu": "4", "example.com/disk": "1Ki"}))
+    lend(client, key, Loan("b", {}, {"google.com/tpu": "2"}))
+    assert looks(client, key)[2] == before[2] | {"google.com/tpu": "6", "example.com/disk": "1024"}
+    take_back(client, "a")
+    assert looks(client, key)[2] == before[2] | {"google.com/tpu": "2"}
+    take_back(client, "b")
+    assert looks(client, key) == before

@@ -9,29 +9,12 @@ from pytest_rayk8s import Rejected, WorkloadBlocked, WorkloadError, build
 from pytest_rayk8s.fields import quantity
 from pytest_rayk8s.model import NODE
 
-from ..support import SHELL_IMAGE
+from ..support import SHELL_IMAGE, stand_in
 
 QUEUED = ["kueue", "appwrapper", "codeflare"]
 MCAD = ["mcad", "codeflare-mcad"]
 WRAPPED = ["appwrapper", "codeflare", *MCAD]
 EVERY = ["kueue", *WRAPPED]
-
-
-def stand_in(name=None, **options):
-    """A RayCluster whose containers only sleep, for what does not depend on Ray: it is up in seconds."""
-    spec = build.ray_cluster(name, image=SHELL_IMAGE, **{"cpu": "50m", "workers": 0, **options})
-    spec["metadata"]["annotations"] = {"ray.io/overwrite-container-cmd": "true"}
-    for group in build.ray_groups(spec["spec"]):
-        probe = {"exec": {"command": ["true"]}}
-        script = "until [ -e /tmp/die ]; do sleep 0.2; done; echo out of cheese; exit 1"
-        group["template"]["spec"]["containers"][0] |= {
-            "command": ["bash", "-c", script],
-            "readinessProbe": probe | {"periodSeconds": 1},
-            "livenessProbe": probe,
-            "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
-        }
-        group["template"]["spec"]["volumes"] = [{"name": "tmp", "emptyDir": {}}]
-    return spec
 
 
 @pytest.mark.rayk8s(stack=EVERY)
@@ -189,3 +172,29 @@ def test_queue_is_for_one_sandbox_serves_both_versions_and_goes_with_it(rayk8s):
             rayk8s.apply(stand_in(queue="borrowed")).wait_ready(blocked_after=3)
         shared = queue.object["spec"]["clusterQueue"]
     rayk8s.wait_for_idle(f"ClusterQueue/{shared}", f"ResourceFlavor/{shared}", status="deleted", timeout=60)
+
+
+@pytest.mark.rayk8s(stack=QUEUED)
+def test_workload_of_a_cluster_and_of_its_pod(rayk8s):
+    cluster = rayk8s.apply(rayk8s.wrap(stand_in(priority=7)))
+    workload = cluster.workload.wait_ready(idle_period=0)
+    assert workload.object["spec"]["priority"] == 7
+    assert rayk8s.list("workloads") == [workload]
+    assert workload in (cluster.wrapper or cluster).children()
+    assert cluster.wait_ready(idle_period=0).head.workload == workload
+
+
+@pytest.mark.rayk8s(stack=MCAD)
+def test_wrapped_job_completes(rayk8s):
+    job = rayk8s.apply(rayk8s.wrap(build.job(image=SHELL_IMAGE, priority=7)))
+    if rayk8s.platform.simulated:
+        job.finish()
+    job.wait()
+    assert job.wrapper.object["status"]["state"] == "Completed"
+    assert job.wrapper.object["spec"]["priority"] == 7
+
+
+@pytest.mark.rayk8s(stack="kueue")
+def test_queued_service_has_its_handle(simulated, rayk8s):
+    service = rayk8s.apply(rayk8s.wrap(build.ray_service())).wait_ready()
+    assert service.active_cluster.workload == service.workload

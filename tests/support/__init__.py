@@ -65,3 +65,20 @@ def deployment(script="sleep 3600", container=None, **pod):
 
 def worker_pod(cluster):
     return cluster["spec"]["workerGroupSpecs"][0]["template"]["spec"]
+
+
+def stand_in(name=None, **options):
+    """A RayCluster whose containers only sleep, for what does not depend on Ray: it is up in seconds."""
+    spec = build.ray_cluster(name, image=SHELL_IMAGE, **{"cpu": "50m", "workers": 0, **options})
+    spec["metadata"]["annotations"] = {"ray.io/overwrite-container-cmd": "true"}
+    for group in build.ray_groups(spec["spec"]):
+        probe = {"exec": {"command": ["true"]}}
+        script = "until [ -e /tmp/die ]; do sleep 0.2; done; echo out of cheese; exit 1"
+        group["template"]["spec"]["containers"][0] |= {
+            "command": ["bash", "-c", script],
+            "readinessProbe": probe | {"periodSeconds": 1},
+            "livenessProbe": probe,
+            "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+        }
+        group["template"]["spec"]["volumes"] = [{"name": "tmp", "emptyDir": {}}]
+    return spec

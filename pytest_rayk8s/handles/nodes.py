@@ -1,0 +1,123 @@
+"""Draining, tainting and switching off a node."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from .. import fields
+from ..errors import BadInput, NotYet, Rejected, SetupError
+from ..fields import Object
+from ..health.entry import Entry
+from ..model import POD, Key
+from ..providers.labels import MADE_BY
+from ..providers.nodes import change_taints
+from .conditions import until
+from .scope import Scope
+
+#: With this, Kubernetes gives up on a lost node's pods at once, and not after five minutes.
+_OUT_OF_SERVICE = {"key": "node.kubernetes.io/out-of-service", "value": "nodeshutdown", "effect": "NoExecute"}
+_NOT_READY_TAINTS = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
+
+
+def pods_on(scope: Scope, node: Key, namespace: str | None) -> list[Entry]:
+    """Those that have not ended. The namespace None stands for all."""
+    client, query = scope.provider.client, {"fieldSelector": f"spec.nodeName={node.name}"}
+    pods = [Entry(pod, 0) for pod in client.list_all(client.api(POD), namespace, query=query)[0]]
+    running = [pod for pod in pods if pod.text("status.phase") not in ("Succeeded", "Failed")]
+    return sorted(running, key=lambda pod: (pod.created, pod.name))
+
+
+def taint(scope: Scope, node: Key, action: str, add: Sequence[Object], remove: Collection[str]) -> None:
+    _begin_disturbing(scope, node, action)
+    change_taints(scope.client, node, add, remove)
+
+
+def drain(scope: Scope, node: Key, timeout: float | None) -> None:
+    _begin_disturbing(scope, node, "drain()")
+    if not _is_ready(scope, node):
+        raise BadInput(
+            f"{node} is down, so its pods would never end; call fail(evict=True) in place of fail()"
+        )
+    scope.client.patch(node, {"spec": {"unschedulable": True}})
+    # As with kubectl, what a DaemonSet or the kubelet itself runs stays.
+    leaving = {pod.uid for pod in pods_on(scope, node, None) if not _belongs_to_node(pod)}
+
+    def has_emptied() -> bool:
+        left = [pod for pod in pods_on(scope, node, None) if pod.uid in leaving]
+        refusals = [_evict(scope, pod) for pod in left if not pod.terminating]
+        if left:
+            raise NotYet(next(filter(None, refusals), f"{left[0].key} is still ending"))
+        return True
+
+    until(scope, has_emptied, timeout, f"{node} to drain", raise_on_error=False)
+
+
+def fail(scope: Scope, node: Key, evict: bool, timeout: float | None) -> None:
+    _begin_disturbing(scope, node, "fail()")
+    if _is_ready(scope, node):
+        scope.provider.set_node_running(node.name, False)
+    wanted = f"Kubernetes to miss {node}, which takes it most of a minute"
+    until(scope, lambda: not _is_ready(scope, node), timeout, wanted, raise_on_error=False)
+    if evict:
+        change_taints(scope.client, node, [_OUT_OF_SERVICE], [])
+        # Kubernetes' own collector would do this at its next round, up to 20 seconds from now.
+        for pod in pods_on(scope, node, scope.namespace):
+            scope.client.delete(pod.key, uid=pod.uid, grace=0)
+
+
+def recover(scope: Scope, node: Key, timeout: float | None) -> None:
+    _begin_disturbing(scope, node, "recover()")
+    if not _is_ready(scope, node):
+        scope.provider.set_node_running(node.name, True)
+    change_taints(scope.client, node, [], [_OUT_OF_SERVICE["key"]])
+    scope.client.patch(node, {"spec": {"unschedulable": None}})
+
+    def takes_pods() -> bool:
+        is_ready = _is_ready(scope, node)
+        taints = fields.items(scope.last_seen(node).object, "spec.taints")
+        return is_ready and not any(each["key"] in _NOT_READY_TAINTS for each in taints)
+
+    until(scope, takes_pods, timeout, f"{node} to be ready again", raise_on_error=False)
+
+
+def _begin_disturbing(scope: Scope, node: Key, action: str) -> None:
+    """Refuse unless the node is this test's alone."""
+    if not scope.provider.capabilities.is_ours:
+        raise SetupError(f"{action} would disturb {node}, and an existing cluster's nodes are not ours")
+    maker = fields.text(scope.provider.client.get(node), "metadata.annotations", MADE_BY)
+    is_own = scope.made is not None and (maker == scope.made.id or node in scope.made.inventory().objects)
+    if not is_own and not scope.lease.is_dedicated:
+        remedy = "mark the test with @pytest.mark.rayk8s(dedicated=True, workers=2)"
+        if scope.is_simulated:
+            remedy = f"add one of the test's own with rayk8s.node(), or {remedy}"
+        raise SetupError(f"{action} would disturb {node}, which other tests share; {remedy}")
+    scope.refresh_all()
+    for pod in pods_on(scope, node, scope.namespace):
+        scope.written(pod.object)
+
+
+def _is_ready(scope: Scope, node: Key) -> bool:
+    return Entry(scope.look_at(node).object or {}, 0).condition("Ready").true
+
+
+def _belongs_to_node(pod: Entry) -> bool:
+    return any(owner.get("kind") in ("DaemonSet", "Node") for owner in pod.items("metadata.ownerReferences"))
+
+
+def _evict(scope: Scope, pod: Entry) -> str:
+    """Gives the reason for which a disruption budget refuses, if one does."""
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+    }
+    try:
+        scope.client.call("POST", scope.client.path(pod.key, "eviction"), body=eviction, retry=False)
+    except Rejected as refusal:
+        if refusal.status == 429:
+            return f"{pod.key} may not go: {refusal}"
+        # It has gone already, or has been replaced.
+        if refusal.status not in (404, 409):
+            raise
+    return ""

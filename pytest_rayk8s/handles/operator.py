@@ -1,0 +1,129 @@
+"""The handle on one of a platform's operators."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from ..errors import BadInput, SetupError
+from ..stacks import Component
+from ..waiting.operator_logs import pod_of
+from .session import Session
+
+
+class Operator:
+    """Only a test with a platform of its own, from `dedicated=True`, may do more than read its logs."""
+
+    def __init__(self, session: Session, name: str, install: Callable[..., None]) -> None:
+        self.name = name
+        self._session = session
+        self._provider = session.provider
+        self._install = install
+
+    def __repr__(self) -> str:
+        return f"<Operator {self.name}>"
+
+    @property
+    def version(self) -> str:
+        """As we have installed it; empty for one that we have not."""
+        component = self._session.components.get(self.name)
+        return component.version if component else ""
+
+    def logs(self) -> str:
+        """All that it has printed, also before a restart or an upgrade."""
+        file = self._provider.logs.files.get(self.name)
+        if file:
+            return file.read_text(errors="replace")
+        return self._session.earlier_logs.get(self.name, "") + self._log_of_pod()
+
+    def restart(self) -> Operator:
+        """End its process, start another, and return once that one answers.
+
+        Raises:
+            SetupError: Other tests share the platform, or the operator does not come up again.
+
+        >>> rayk8s.platform.operator("kuberay").restart()
+        """
+        with self._stopped("restart()"):
+            return self
+
+    def stopped(self) -> contextlib.AbstractContextManager[None]:
+        """Keep it down within the block. That is no fault, but nothing that needs it moves on.
+
+        Raises:
+            SetupError: As for `restart`.
+
+        >>> with rayk8s.platform.operator("kuberay").stopped():
+        ...     cluster.holds("ready", 5)
+        """
+        return self._stopped("stopped()")
+
+    def upgrade(self, version: str, *, image: str = "") -> Operator:
+        """Install another release in its place, CRDs included, and return once that one answers.
+
+        Args:
+            version: Upstream's tag. The test's `configure=` still applies.
+            image: Another image than that release's own.
+
+        Raises:
+            SetupError: As for `restart`.
+
+        >>> rayk8s.platform.operator("kuberay").upgrade("v1.7.0")
+        """
+        component = self._own_component("upgrade()")
+        self._keep_log()
+        self._provider.note_stopped(self.name, True)
+        try:
+            self._install(component, version=version, image=image)
+        finally:
+            self._provider.note_stopped(self.name, False)
+        return self
+
+    @contextlib.contextmanager
+    def _stopped(self, action: str) -> Iterator[None]:
+        component = self._own_component(action)
+        self._keep_log()
+        self._provider.note_stopped(self.name, True)
+        try:
+            self._provider.stop_operator(component)
+            yield
+        finally:
+            try:
+                self._provider.start_operator(component)
+            finally:
+                self._provider.note_stopped(self.name, False)
+
+    def _own_component(self, action: str) -> Component:
+        if not self._provider.capabilities.is_ours:
+            raise SetupError(
+                f"{action} would disturb {self.name}, and an existing cluster's operators are not ours"
+            )
+        if not self._session.lease.is_dedicated:
+            raise SetupError(
+                f"{action} would disturb {self.name} on a platform that other tests share; "
+                "mark the test with @pytest.mark.rayk8s(dedicated=True)"
+            )
+        if self._provider.operators[self.name].is_stopped:
+            raise BadInput(f"{action} needs {self.name} to be running, and the test has stopped it")
+        return self._session.components[self.name]
+
+    def _keep_log(self) -> None:
+        """A pod's log goes with it."""
+        if self.name not in self._provider.logs.files:
+            self._session.earlier_logs[self.name] = self.logs()
+
+    def _log_of_pod(self) -> str:
+        pod = pod_of(self._provider.operators[self.name], self._provider.observer.store)
+        if not pod:
+            return ""
+        names = [container["name"] for container in pod.items("spec.containers")]
+        return self._provider.client.logs(pod.key, "manager" if "manager" in names else names[0])
+
+
+def name_on_platform(session: Session, name: str) -> str:
+    """On an existing cluster an operator goes by the name of its Deployment."""
+    running = session.provider.operators
+    for each in (name, *(each for each in running if each.startswith(f"{name}-"))):
+        if each in running:
+            return each
+    raise BadInput(f"this platform has no operator {name!r}; it has: {', '.join(running) or 'none'}")

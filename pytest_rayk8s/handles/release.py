@@ -1,0 +1,228 @@
+"""The handle on a Helm release."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from typing import TYPE_CHECKING, Any
+
+from .. import fields
+from ..errors import BadInput, NeedsContainers, Rayk8sError
+from ..fields import Object
+from ..health.convention import is_passive
+from ..health.registry import rule_for
+from ..kube import deadline
+from ..model import SECRET, Key, kind_of
+from ..suppressing import logged
+from . import waits
+from .conditions import until
+from .helm import Chart, Helm, Values
+from .images import offer_images
+from .resource import Pod, Resource
+from .scope import Scope
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_HOOK = "helm.sh/hook"
+_RELEASE_NAME, _RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+#: The word for each command in the names of hooks.
+_HOOK_WORDS = {"install": "install", "upgrade": "upgrade", "uninstall": "delete"}
+
+
+class Release:
+    """A chart as `Sandbox.helm` has installed it. It can be a target of `wait_for_idle` and `tolerate`."""
+
+    def __init__(self, scope: Scope, name: str, *, hooks: bool) -> None:
+        self.name = name
+        self.namespace = scope.namespace
+        self._scope = scope
+        self._helm = Helm(scope, name)
+        self._runs_hooks = hooks
+        self._chart = Chart("", "", {})
+        self._hooks: list[Object] = []
+        self._objects: list[Object] = []
+
+    def __repr__(self) -> str:
+        return f"<Release {self.name} in {self.namespace}>"
+
+    @property
+    def resources(self) -> list[Any]:
+        """A handle on each of its objects, as `apply_all` gives them. Hooks are not among them."""
+        return [self._scope.handle_for(self._scope, obj) for obj in self._objects]
+
+    @property
+    def workloads(self) -> list[Resource]:
+        """Those of `resources` that are more than configuration, and so can be waited for."""
+        return [each for each in self.resources if rule_for(each.key.kind) or not is_passive(each.key.kind)]
+
+    def pods(self) -> list[Pod]:
+        """The current pods of all its workloads."""
+        return [pod for workload in self.workloads for pod in workload.pods()]
+
+    def wait_ready(self, /, **options: Unpack[waits.WaitOptions]) -> Release:
+        """Wait until all of its workloads are up. Takes the options of `Resource.wait`.
+
+        >>> rayk8s.helm("charts/trainer").wait_ready(timeout=300)
+        """
+        if not self._objects:
+            raise BadInput(f"the release {self.name} has no objects, so there is nothing to wait for")
+        keys = [(each.wrapper or each).key for each in self.workloads]
+        if keys:
+            waits.wait(self._scope, keys, **options)
+        return self
+
+    def upgrade(
+        self,
+        chart: str | os.PathLike[str] | None = None,
+        *,
+        values: Values | None = None,
+        version: str | None = None,
+        timeout: float | None = 600,
+    ) -> Release:
+        """Run `helm upgrade`. It does not wait for the workloads.
+
+        Args:
+            chart: Another chart. By default, the same one.
+            values: Merged over the values that were given so far.
+            version, timeout: As for `Sandbox.helm`, which also says what is raised.
+
+        >>> release.upgrade(values={"workers": 3}).wait_ready()
+        """
+        verb = "upgrade" if self._chart.source else "install"
+        wanted = self._chart.changed(chart, version, values)
+        self._scope.redactor.learn(wanted.values)
+        with waits.ending_within(timeout, f"helm {verb} {self.name} did not end"):
+            rendered = self._render(wanted, verb)
+            before = {Key.of(obj): self._find(obj) for obj in rendered}
+            records_before = {Key.of(record) for record in self._records()}
+            self._scope.refresh_all()
+            try:
+                self._change(verb, wanted, [obj for obj in rendered if _events_of(obj)])
+                self._chart = wanted
+            finally:
+                # Even a release that has failed leaves objects behind.
+                with deadline.afresh(30):
+                    self._note_what_was_made(before, records_before)
+        return self
+
+    def uninstall(self, *, timeout: float | None = 600) -> Release:
+        """Run `helm uninstall`, with its hooks, and wait until the workloads that it removes have gone.
+
+        A test need not call this: what the release made is removed with the sandbox.
+
+        Args:
+            timeout: Seconds for all of it.
+        """
+        scope = self._scope
+        with waits.ending_within(timeout, f"helm uninstall {self.name} did not end"):
+            tops = [each.wrapper or each for each in self.workloads]
+            leaving = [each for each in tops if not _is_kept(each.last_seen)]
+            for each in leaving:
+                present = scope.look_at(each.key).object
+                if present:
+                    scope.written(present, deletion=True)
+            before = {Key.of(hook): self._find(hook) for hook in self._hooks}
+            try:
+                self._change("uninstall", None, self._hooks)
+            finally:
+                with deadline.afresh(30):
+                    self._note_what_was_made(before, {Key.of(record) for record in self._records()})
+            if leaving:
+                keys, uids = [each.key for each in leaving], [each.uid for each in leaving]
+                waits.wait(scope, keys, goal="deleted", uids=uids, timeout=timeout)
+        return self
+
+    def _render(self, chart: Chart, verb: str) -> list[Object]:
+        rendered = self._helm.render(chart, is_upgrade=verb == "upgrade")
+        for obj in rendered:
+            self._scope.redactor.learn(obj)
+            self._address(obj)
+            if Key.of(obj).namespace not in ("", self.namespace):
+                raise BadInput(
+                    f"the chart puts {Key.of(obj)} in the namespace {Key.of(obj).namespace}, "
+                    "and a sandbox has only its own; install such a chart as a Component"
+                )
+            offer_images(self._scope, obj)
+        return rendered
+
+    def _address(self, obj: Object) -> None:
+        api = self._scope.client.apis().get(kind_of(obj))
+        if api and not api.namespaced:
+            obj["metadata"].pop("namespace", None)
+        elif not obj["metadata"].get("namespace"):
+            obj["metadata"]["namespace"] = self.namespace
+
+    def _change(self, verb: str, chart: Chart | None, hooks: list[Object]) -> None:
+        self._hooks = hooks
+        due = {f"{when}-{_HOOK_WORDS[verb]}" for when in ("pre", "post")} if self._runs_hooks else set()
+        running = [hook for hook in hooks if due & _events_of(hook) and hook["kind"] in ("Job", "Pod")]
+        if running and self._scope.is_simulated:
+            raise NeedsContainers.to(f"run the chart's hook {Key.of(running[0])}", "Pass hooks=False, or: ")
+        for hook in running:
+            self._scope.use(Key.of(hook))
+
+        def raise_faults(helm: subprocess.Popen[bytes]) -> None:
+            """Helm would sit out its time-out over a hook whose image cannot be pulled."""
+            until(self._scope, lambda: helm.poll() is not None, None, f"the hooks of the release {self.name}")
+
+        self._helm.change(verb, chart, hooks=self._runs_hooks, meanwhile=raise_faults if running else None)
+
+    def _note_what_was_made(self, before: dict[Key, Object | None], records_before: set[Key]) -> None:
+        scope = self._scope
+        new_records = [record for record in self._records() if Key.of(record) not in records_before]
+        if not new_records and not self._chart.source:
+            # Helm has made nothing. If a release has this name, it is someone else's.
+            return
+        scope.provider.observer.rediscover()
+        manifest = self._helm.manifest()
+        for obj in manifest:
+            self._address(obj)
+        # A name that is random differs between the rendering and the release.
+        foreseen = {key: old for key, old in before.items() if key.name}
+        keys = dict.fromkeys([*foreseen, *map(Key.of, manifest)])
+        found = {key: scope.provider.client.find(key) for key in keys}
+        for key, live in found.items():
+            if live and (key in foreseen or self._has_our_marks(live)):
+                self._note(live, foreseen.get(key))
+        for record in new_records:
+            self._note(record, None)
+        self._objects = [found[Key.of(obj)] or obj for obj in manifest]
+
+    def _note(self, live: Object, old: Object | None) -> None:
+        scope, key = self._scope, Key.of(live)
+        scope.redactor.learn(live)
+        scope.use(key)
+        if scope.made:
+            with scope.made.writing(key):
+                scope.made.note(live, created=old is None or _uid(old) != _uid(live), replaces=old)
+        if old and fields.dig(old, "metadata.generation") != fields.dig(live, "metadata.generation"):
+            scope.written(live)
+
+    def _has_our_marks(self, live: Object) -> bool:
+        marks = fields.mapping(live, "metadata.annotations")
+        return (marks.get(_RELEASE_NAME), marks.get(_RELEASE_NAMESPACE)) == (self.name, self.namespace)
+
+    def _find(self, obj: Object) -> Object | None:
+        key = Key.of(obj)
+        return self._scope.provider.client.find(key) if key.name else None
+
+    def _records(self) -> list[Object]:
+        """The Secrets in which Helm keeps the release's revisions."""
+        client, query = self._scope.provider.client, {"labelSelector": f"owner=helm,name={self.name}"}
+        with logged(f"list the revisions of {self.name}", Rayk8sError):
+            return client.list_all(client.api(SECRET), self.namespace, metadata_only=True, query=query)[0]
+        return []
+
+
+def _events_of(obj: Object) -> set[str]:
+    """When Helm runs it; empty unless it is a hook."""
+    return set(fields.text(obj, "metadata.annotations", _HOOK).replace(",", " ").split())
+
+
+def _is_kept(obj: Object) -> bool:
+    return fields.text(obj, "metadata.annotations", "helm.sh/resource-policy") == "keep"
+
+
+def _uid(obj: Object) -> str:
+    return fields.text(obj, "metadata.uid")

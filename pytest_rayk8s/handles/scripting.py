@@ -1,0 +1,58 @@
+"""Deciding what simulated pods do."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+from .. import fields
+from ..errors import BadInput, SetupError
+from ..fields import Object
+from ..model import POD, Key, Stage
+from ..waiting.spec import check_number
+from .scope import Scope
+
+
+def as_log(log: str | Sequence[str]) -> str:
+    lines = log.splitlines() if isinstance(log, str) else log
+    return "".join(f"{line}\n" for line in lines)
+
+
+def started_pod(scope: Scope, key: Key, action: str, timeout: float) -> Object:
+    def has_started_or_gone() -> bool:
+        pod = scope.last_seen(key).object
+        return not pod or bool(fields.text(pod, "status.podIP"))
+
+    check_number("timeout", timeout)
+    scope.look_at(key)
+    if not scope.sleep_until(has_started_or_gone, timeout):
+        verdict = scope.redactor.verdict(scope.last_seen(key).verdict)
+        raise SetupError(f"{action} needs a pod that has started, and {key} is {verdict}")
+    pod = scope.last_seen(key).object
+    if not pod:
+        raise BadInput(f"{key} no longer exists")
+    return pod
+
+
+def poke(scope: Scope, key: Key) -> None:
+    """KubeRay would look at Ray again within three seconds, and does so at once after a change."""
+    annotations = {"rayk8s.dev/scripted-at": str(time.time())}
+    scope.provider.client.patch(key, {"metadata": {"annotations": annotations}})
+
+
+@contextlib.contextmanager
+def holding(scope: Scope, stage: Stage) -> Iterator[None]:
+    if stage not in get_args(Stage):
+        raise BadInput(f"there is no stage {stage!r}; choose from {', '.join(get_args(Stage))}")
+    simulator, client, id = scope.simulator("hold()"), scope.provider.client, os.urandom(4).hex()
+    present, _ = client.list_all(client.api(POD), scope.namespace, metadata_only=True)
+    exempt = [fields.text(pod, "metadata.uid") for pod in present]
+    simulator.ask("hold", id=id, namespace=scope.namespace, stage=stage, exempt=exempt)
+    try:
+        yield
+    finally:
+        if not scope.store.fatal:
+            simulator.ask("release", id=id)

@@ -1,0 +1,172 @@
+"""The handle on a RayService."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from .. import fields
+from ..errors import BadInput, NotYet
+from ..fields import Object
+from ..health.entry import Entry
+from ..health.replicas import is_up
+from ..health.rules.serve import application_names
+from ..kube.channels import Forward
+from ..model import POD, RAY_CLUSTER, Key
+from ..ray.dashboard import Answer, Server
+from . import scripting, waits
+from .cluster import Cluster
+from .conditions import until
+from .dashboard import port_of
+from .resource import Resource
+
+_SERVE_PORT = 8000
+_ACTIVE, _PENDING = "status.activeServiceStatus", "status.pendingServiceStatus"
+
+
+class RayService(Resource):
+    """It is "ready" once its applications run, and no upgrade is under way."""
+
+    @property
+    def active_cluster(self) -> Cluster:
+        """The cluster that gets its requests now. After an upgrade, ask again.
+
+        Raises:
+            SetupError: It has none yet.
+        """
+        self._scope.look_at(self._top)
+        return self.last_active_cluster
+
+    @property
+    def last_active_cluster(self) -> Cluster:
+        """`active_cluster` as it is known here, with no request."""
+        cluster = self._scope.last_seen(self._active_key()).object
+        if not cluster:
+            raise NotYet(f"{self.key} has no active cluster now; call wait_ready() first")
+        return Cluster(self._scope, cluster)
+
+    def request(
+        self,
+        path: str = "/",
+        *,
+        method: str | None = None,
+        json: Any = None,
+        body: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float = 60,
+    ) -> Answer:
+        """Send one HTTP request to the cluster that is active at this moment. It is never sent twice.
+
+        Args:
+            path: It begins with a slash, and may have a query.
+            method: By default GET, or POST if there is `json` or a `body`.
+            json: A value to send as JSON.
+            body: Bytes to send instead.
+            headers: Further ones to send.
+            timeout: Seconds for all of it. A service that has never been active is waited for first.
+
+        Raises:
+            NeedsContainers: The pods are simulated.
+            SetupError: No pod of the active cluster is up, or none answered. Any status is an answer.
+
+        >>> assert service.request("/", json={"text": "hi"}).json()["label"] == "greeting"
+        """
+        self._scope.need_containers("send a request to Serve")
+        self._scope.redactor.learn(dict(headers or {}))
+        if not method:
+            method = "GET" if json is None and body is None else "POST"
+        with (
+            waits.ending_within(timeout, f"{self.key} gave no answer"),
+            self._open_forward(None, timeout) as forward,
+            contextlib.closing(Server(str(self.key), forward.url)) as server,
+        ):
+            return server.send(method, path, headers or {}, json, body, timeout)
+
+    def forward(self, port: int | None = None) -> Forward:
+        """Open a free loopback port. Each connection to it goes to the cluster that is active then.
+
+        Args:
+            port: The pod's. By default, that of Serve's HTTP proxy.
+
+        >>> with service.forward() as forward:
+        ...     requests.get(forward.url)
+        """
+        self._scope.need_containers("forward a port")
+        return self._scope.closing.enter_context(self._open_forward(port, 600))
+
+    def fail(
+        self, message: str, application: str | None = None, *, timeout: float | None = 600
+    ) -> RayService:
+        """Let a simulated application be DEPLOY_FAILED, until `serveConfigV2` changes or a new cluster comes.
+
+        During an upgrade it fails on the new cluster. Within `Sandbox.hold`, it fails once the pods go on.
+
+        Args:
+            message: What Serve says of it.
+            application: Its name. By default, every one fails.
+            timeout: Seconds for KubeRay to make the cluster, and to notice.
+
+        >>> service.fail("RuntimeError: CUDA out of memory")
+        """
+        scope, simulator = self._scope, self._scope.simulator("fail()")
+        names = self._applications(application)
+        with waits.ending_within(timeout, f"{self.key} was not read"):
+            cluster = until(scope, self._newest_cluster, timeout, f"the cluster of {self.key}")
+            scope.written(self._last)
+            simulator.ask(
+                "applications", namespace=self.namespace, cluster=cluster, names=names, message=message
+            )
+            scripting.poke(scope, self.key)
+            wanted = f"KubeRay to notice that {self.key} has failed"
+            until(scope, lambda: self._shows_failure(cluster, names), timeout, wanted, raise_on_error=False)
+        return self
+
+    def _active_key(self) -> Key:
+        return Key(RAY_CLUSTER, self.namespace, fields.text(self.last_seen, f"{_ACTIVE}.rayClusterName"))
+
+    def _open_forward(self, port: int | None, timeout: float) -> Forward:
+        if not self._active_key().name:
+            self.wait_ready(idle_period=0, timeout=timeout)
+        pod = self._endpoint()
+        remote_port = port or port_of(pod, "serve", _SERVE_PORT)
+        return Forward(self._scope.client, pod.key, remote_port, choose=lambda: self._endpoint().key)
+
+    def _endpoint(self) -> Entry:
+        """A pod that the service's own Kubernetes Service would send to."""
+        tree = self._scope.last_seen(self._active_key()).tree
+        pods = [each for each in tree if each.key.kind == POD and is_up(each)]
+        serving = [pod for pod in pods if pod.label("ray.io/serve") == "true"]
+        if not serving:
+            verdict = self._scope.redactor.verdict(self._scope.last_seen(self._top).verdict)
+            raise NotYet(f"no pod of {self.key} takes requests now; it is {verdict}")
+        return min(serving, key=lambda pod: (pod.label("ray.io/node-type") != "head", pod.name))
+
+    def _applications(self, chosen: str | None) -> list[str]:
+        names = sorted(application_names(fields.text(self.last_seen, "spec.serveConfigV2")))
+        if not names or chosen not in (None, *names):
+            lack = f"no application {chosen!r}" if chosen else "no application"
+            raise BadInput(f"{self.key} has {lack}; its serveConfigV2 has: {', '.join(names) or 'none'}")
+        return [chosen] if chosen else names
+
+    def _newest_cluster(self) -> str:
+        """Empty until KubeRay has acted on the latest spec."""
+        # One look gives both, or the verdict could be about a later version than the object.
+        seen = self._scope.look_at(self.key)
+        service = Entry(seen.object or {}, 0)
+        if service.behind and seen.verdict.reason == "NotObserved":
+            return ""
+        return service.text(f"{_PENDING}.rayClusterName") or service.text(f"{_ACTIVE}.rayClusterName")
+
+    def _shows_failure(self, cluster: str, names: list[str]) -> bool:
+        """Also true while KubeRay cannot ask the cluster, since there is then nothing to wait for."""
+        if not self._scope.live_head(Key(RAY_CLUSTER, self.namespace, cluster)):
+            return True
+        service: Object = self.last_seen
+        sides = [fields.mapping(service, side) for side in (_ACTIVE, _PENDING)]
+        ours = [side for side in sides if side.get("rayClusterName") == cluster]
+        return all(
+            fields.text(side, "applicationStatuses", name, "status") == "DEPLOY_FAILED"
+            for side in ours
+            for name in names
+        )
