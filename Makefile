@@ -9,7 +9,7 @@ STACKS ?= kueue appwrapper mcad
 STACK_TESTS = $(PYTEST) $(EMBEDDED) -n 3 --rayk8s-stack appwrapper tests/stacks/test_stacks.py
 
 .PHONY: setup manual demo test lint test-promises test-lifetime test-stacks test-sdk sdk-setup test-packaging
-.PHONY: ray-setup test-kind-ray test-versions
+.PHONY: ray-setup test-kind-ray test-versions test-verbs test-kind-verbs test-upgrade
 .PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak coverage mutants mistakes mistakes-kind
 
 setup: $(VENV)/.installed
@@ -67,6 +67,14 @@ test-sdk: sdk-setup manual
 	.venv-sdk-0.33.1/$(SDK_TESTS) $(EMBEDDED) --rayk8s-stack appwrapper
 	.venv-sdk-0.16.2/$(SDK_TESTS) $(EMBEDDED) --rayk8s-stack mcad
 
+RECIPES = examples/test_chart.py examples/test_queues.py examples/test_node_loss.py
+
+test-verbs: setup
+	$(PYTEST) $(EMBEDDED) -n 2 tests/verbs $(RECIPES)
+
+test-upgrade: setup
+	$(PYTEST) examples/test_operator_upgrade.py
+
 test-packaging: setup
 	$(PYTEST) tests/packaging
 
@@ -101,6 +109,10 @@ test-versions: setup
 	$(STACK_TESTS) --rayk8s-component kueue=v0.17.0
 	$(STACK_TESTS) --rayk8s-k8s 1.30
 
+test-kind-verbs: setup
+	$(PYTEST) $(KIND) tests/verbs/test_finding.py tests/verbs/test_nodes.py tests/verbs/test_operators.py \
+		tests/verbs/test_packaging.py tests/verbs/test_queues.py $(RECIPES) examples/test_service.py
+
 test-kind-stacks: setup
 	for stack in $(STACKS); do $(PYTEST) $(KIND) -n 3 --rayk8s-stack $$stack tests/stacks/test_stacks.py || exit; done
 
@@ -119,7 +131,7 @@ COVERAGE = COVERAGE_FILE=$(CURDIR)/build/coverage/data $(BIN)/coverage
 # It needs no container engine. Each package must reach 90% by itself.
 coverage: setup
 	rm -rf build/coverage && mkdir -p build/coverage
-	$(COVERAGE) run -m pytest $(EMBEDDED) -n 2 tests/unit tests/embedded tests/anywhere tests/promises
+	$(COVERAGE) run -m pytest $(EMBEDDED) -n 2 tests/unit tests/embedded tests/anywhere tests/promises tests/verbs
 	$(COVERAGE) run -m pytest $(EMBEDDED) -n 2 --rayk8s-stack appwrapper tests/stacks/test_stacks.py
 	$(COVERAGE) combine --quiet
 	for package in $(MEASURED); do $(COVERAGE) report --include "pytest_rayk8s/$$package/*" || exit; done
