@@ -1,0 +1,39 @@
+import pytest
+
+from ....support.objects import verdict_of
+
+
+def said(*objects, at=0):
+    verdict = verdict_of(*objects, at=at)
+    return f"{verdict.state} {verdict.reason}: {verdict.message}".removesuffix(": ")
+
+
+def table(*rows):
+    """A test of rows: the objects, of which the first is judged, what is said, and perhaps a turn.
+
+    A turn is the second at which the state changes, and the state that it changes to.
+    """
+
+    @pytest.mark.parametrize("row", rows, ids=[row[1][:60] for row in rows])
+    def test(row):
+        objects, words, *turn = row
+        objects = objects if isinstance(objects, list) else [objects]
+        assert said(*objects) == words
+        if turn:
+            seconds, state = turn
+            assert verdict_of(*objects, at=seconds - 0.01).state == words.split()[0]
+            assert verdict_of(*objects, at=seconds).state == state
+        else:
+            assert said(*objects, at=86_400) == words or "NoStatus" in words
+
+    return test
+
+
+def having(obj, **sections):
+    """The object with these fields laid over its spec, status or metadata."""
+    return obj | {name: obj.get(name, {}) | changes for name, changes in sections.items()}
+
+
+def behind(obj):
+    """Its status is about the spec before this one."""
+    return having(obj, metadata={"generation": 2}, status={"observedGeneration": 1})

@@ -1,0 +1,223 @@
+from ....support.objects import condition, event, exited, failed_pod, make, pod, stamp, unschedulable
+from .table import having, said, table
+
+POD = pod()
+OWNER = make("example.com/v1", "Owner", "o")
+STARTING = pod(state={"waiting": {"reason": "ContainerCreating"}})
+UNREADY = having(POD, status={"conditions": [condition("Ready", "False")]})
+PROBED = having(
+    UNREADY, status={"containerStatuses": [POD["status"]["containerStatuses"][0] | {"ready": False}]}
+)
+DELETED = having(POD, metadata={"deletionTimestamp": stamp()})
+PENDING = make("v1", "Pod", "p", spec={}, status={"phase": "Pending"})
+PLACED = "0/1 nodes are available: 1 Insufficient cpu."
+
+
+def node(*conditions, name="n"):
+    obj = make("v1", "Node", name, status={"conditions": list(conditions)})
+    return having(obj, metadata={"namespace": ""})
+
+
+def held(reason, message="why"):
+    return pod(state={"waiting": {"reason": reason, "message": message}})
+
+
+def ended(**status):
+    return make("v1", "Pod", "p", spec={}, status={"phase": "Failed", **status})
+
+
+def resizing(*conditions, **status):
+    return having(POD, status={"conditions": [condition("Ready"), *conditions], **status})
+
+
+def gated(gate, **labels):
+    status = {"conditions": [condition("PodScheduled", "False", "SchedulingGated")]}
+    return having(
+        PENDING, spec={"schedulingGates": [{"name": gate}]}, status=status, metadata={"labels": labels}
+    )
+
+
+test_containers = table(
+    *(
+        (held(reason), f"error {reason}: container main: {reason}: why")
+        for reason in (
+            *("ErrImagePull", "ImagePullBackOff", "ImageInspectError", "InvalidImageName"),
+            *("ErrImageNeverPull", "CreateContainerError", "RunContainerError", "PostStartHookError"),
+        )
+    ),
+    (held("RegistryUnavailable"), "waiting RegistryUnavailable: container main: RegistryUnavailable: why"),
+    (held("Novel", ""), "waiting Novel: container main: Novel"),
+    (
+        held("CreateContainerError", "failed to sync"),
+        "waiting CreateContainerError: container main: CreateContainerError: failed to sync",
+    ),
+    (
+        held("CreateContainerConfigError"),
+        "waiting CreateContainerConfigError: container main: CreateContainerConfigError: why",
+        *(5, "error"),
+    ),
+    (held("CrashLoopBackOff"), "error CrashLoopBackOff: container main: CrashLoopBackOff: why"),
+    (
+        [PROBED, event(POD, "Unhealthy", "Readiness probe failed: sh: wget: not found\n")],
+        "waiting ProbeCannotRun: container main: its probe calls a program that the image lacks: "
+        "Readiness probe failed: sh: wget: not found",
+        *(20, "error"),
+    ),
+    (PROBED, "waiting ContainersNotReady: container main is not ready"),
+    (UNREADY, "waiting ContainersNotReady: is not ready"),
+    (
+        having(
+            UNREADY,
+            spec={"readinessGates": [{"conditionType": name} for name in ("a", "met", "b")]},
+            status={"conditions": [condition("met")]},
+        ),
+        "waiting ContainersNotReady: is not ready, for want of the readiness gate a, b",
+    ),
+)
+
+test_starting = table(
+    (STARTING, "waiting ContainerCreating: is starting"),
+    (PENDING, "waiting Pending: Pending"),
+    ([STARTING, event(POD, "Pulling", "an image", type="Normal")], "waiting Pulling: an image"),
+    *(
+        (
+            [STARTING, event(POD, "FailedMount", "no"), event(POD, reason, "on", type="Normal")],
+            "waiting ContainerCreating: on",
+        )
+        for reason in ("Pulled", "Created", "Started", "SuccessfulAttachVolume")
+    ),
+    *(
+        ([STARTING, event(POD, reason, "why")], f"blocked {reason}: why")
+        for reason in (
+            *("FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedPrepareDynamicResources"),
+            *("FailedCreatePodSandBox", "FailedCreatePodContainer"),
+        )
+    ),
+    ([STARTING, event(POD, "NetworkNotReady", "why")], "waiting NetworkNotReady: why", 120, "blocked"),
+    ([STARTING, event(POD, "FailedMount", "failed to sync")], "waiting ContainerCreating: failed to sync"),
+    (
+        [STARTING, event(POD, "FailedMount", "no key", at=-9), event(POD, "FailedMount", "timed out")],
+        "blocked FailedMount: no key",
+    ),
+)
+
+test_placing = table(
+    (
+        unschedulable(why=f"{PLACED} preemption: 0/1"),
+        f"blocked Unschedulable: {PLACED.removesuffix('.')}",
+    ),
+    (
+        having(unschedulable(), status={"nominatedNodeName": "n"}),
+        f"waiting Unschedulable: {PLACED}; room is being made for it on n",
+    ),
+    *(
+        ([unschedulable(), event(POD, reason)], f"waiting {reason}: {PLACED}; a node is on its way")
+        for reason in ("TriggeredScaleUp", "Nominated")
+    ),
+    *(
+        (
+            [unschedulable(), event(POD, "TriggeredScaleUp", at=-9), event(POD, reason, "full")],
+            f"blocked Unschedulable: {PLACED}; full",
+        )
+        for reason in ("NotTriggerScaleUp", "FailedScaleUp")
+    ),
+    (
+        having(unschedulable(why="no affinity/selector."), spec={"nodeSelector": {"a": "1", "b": "2"}}),
+        "blocked Unschedulable: no affinity/selector; its nodeSelector is a=1, b=2",
+    ),
+    (
+        [having(PENDING, spec={"nodeName": "gone"}), node(condition("Ready"))],
+        "blocked NodeNotFound: its nodeName gone is no node of this cluster",
+    ),
+    (having(PENDING, spec={"nodeName": "unseen"}), "waiting ContainerCreating: is starting"),
+    (having(PENDING, spec={"schedulerName": "default-scheduler"}), "waiting Pending: Pending"),
+    (
+        having(PENDING, spec={"schedulerName": "mine"}),
+        "waiting Pending: no scheduler called mine has looked at it",
+        *(45, "blocked"),
+    ),
+    (
+        having(PENDING, spec={"schedulerName": "mine"}, metadata={"annotations": {"group-name": "g"}}),
+        "waiting Pending: Pending",
+    ),
+    (gated("mine"), "blocked SchedulingGated: SchedulingGated by mine"),
+    (
+        gated("kueue.x-k8s.io/a"),
+        "waiting SchedulingGated: SchedulingGated by kueue.x-k8s.io/a",
+        45,
+        "blocked",
+    ),
+    (gated("g", **{"kueue.x-k8s.io/queue-name": "q"}), "waiting SchedulingGated: SchedulingGated by g"),
+    *(
+        (
+            [POD, node(condition("Ready", status, message="why"))],
+            "blocked NodeNotReady: its node n is not ready: why",
+        )
+        for status in ("False", "Unknown")
+    ),
+)
+
+test_ending = table(
+    (ended(), "error Failed: has failed"),
+    (ended(message="why"), "error Failed: why"),
+    (ended(reason="Evicted"), "error Evicted: Evicted"),
+    (ended(reason="Evicted", message="why"), "error Evicted: Evicted: why"),
+    (ended(conditions=[condition("DisruptionTarget", message="why")]), "error Disrupted: why"),
+    (ended(phase="Succeeded"), "ready Completed"),
+    (failed_pod(at=0), "error Error: container main: exit code 1"),
+    (failed_pod(owner=OWNER, at=0), "waiting Error: container main: exit code 1", 30, "error"),
+    (DELETED, "waiting Terminating: is being deleted", 60, "blocked"),
+    (
+        [having(DELETED, metadata={"finalizers": ["a", "b"]}), event(POD, "FailedKillPod", "why")],
+        "waiting Terminating: is being deleted, held by a, b: why",
+        *(60, "blocked"),
+    ),
+)
+
+test_resizing = table(
+    (resizing(resize="Infeasible"), "blocked Infeasible: its resize is Infeasible"),
+    (
+        resizing(condition("PodResizePending", reason="Deferred", message="why")),
+        "waiting Deferred: its resize is Deferred: why",
+    ),
+    (resizing(condition("PodResizeInProgress")), "waiting Resizing: is being resized"),
+    (
+        resizing(condition("PodResizeInProgress", reason="Error", message="why")),
+        "waiting Resizing: is being resized: why",
+        *(120, "blocked"),
+    ),
+)
+
+test_nodes = table(
+    (node(condition("Ready")), "ready Ready"),
+    (node(condition("Ready", reason="KubeletReady")), "ready KubeletReady"),
+    (node(), "waiting NoStatus: has no status yet"),
+    (
+        node(condition("Ready", "False", message="why")),
+        "waiting NodeNotReady: node n is not ready: why",
+        60,
+        "blocked",
+    ),
+    (node(condition("Ready", "Unknown", "Silent", "why")), "blocked Silent: node n is not ready: why"),
+    *(
+        (node(condition("Ready"), condition(lack, message="why")), f"blocked {lack}: node n has {lack}: why")
+        for lack in ("DiskPressure", "MemoryPressure", "PIDPressure")
+    ),
+)
+
+
+def test_a_container_that_cannot_start_is_an_error_at_its_first_exit():
+    for reason in ("StartError", "ContainerCannotRun"):
+        state = exited(128, 0, reason)
+        state["terminated"]["message"] = "why"
+        assert said(pod(state=state)) == f"error {reason}: container main: {reason}, exit code 128, why"
+
+
+def test_a_sidecars_exit_counts_only_while_its_pod_works():
+    def with_sidecar(phase):
+        sidecar = {"name": "side", "lastState": exited(137, 0, "OOMKilled"), "restartCount": 1}
+        spec = {"initContainers": [{"name": "side", "restartPolicy": "Always"}]}
+        return having(POD, spec=spec, status={"phase": phase, "initContainerStatuses": [sidecar]})
+
+    assert said(with_sidecar("Running")).startswith("error OOMKilled: container side")
+    assert said(with_sidecar("Failed")) == "error Failed: has failed"

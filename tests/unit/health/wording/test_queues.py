@@ -1,0 +1,261 @@
+from ....support.objects import annotated, condition, event, make, pod, stamp
+from .table import having, table
+
+KUEUE = "kueue.x-k8s.io/v1beta2"
+JOB = make("batch/v1", "Job", "j")
+QUEUED = make("batch/v1", "Job", "j", labels={"kueue.x-k8s.io/queue-name": "q"}, spec={"suspend": True})
+ADMITTED = [condition("QuotaReserved"), condition("Admitted")]
+EVICTED = condition("Evicted", reason="Preempted", message="why")
+
+
+def workload(*conditions, owner=None, spec=None, **status):
+    status["conditions"] = list(conditions)
+    return make(KUEUE, "Workload", "w", owner, spec=spec or {}, status=status)
+
+
+def unreserved(reason, message="why"):
+    return workload(condition("QuotaReserved", "False", reason, message))
+
+
+def queue(kind, *conditions):
+    return make(KUEUE, kind, "q", spec={"clusterQueue": "cq"}, status={"conditions": list(conditions)})
+
+
+def check(state, name="c", message="why"):
+    return {"name": name, "state": state, "message": message}
+
+
+test_workloads = table(
+    (workload(), "waiting Pending: has not been considered by its queue yet"),
+    (workload(*ADMITTED), "ready Admitted"),
+    *(
+        (workload(condition("Finished", reason=reason)), "ready Succeeded")
+        for reason in ("Succeeded", "JobFinished", "WorkloadSliceReplaced")
+    ),
+    (workload(condition("Finished", message="why")), "error Finished: why"),
+    (workload(condition("Finished", reason="FailedToStart", message="why")), "error FailedToStart: why"),
+    (workload(spec={"active": False}), "error Deactivated: is deactivated"),
+    (
+        workload(condition("DeactivationTarget", message="why"), spec={"active": False}),
+        "error Deactivated: why",
+    ),
+    (workload(EVICTED, spec={"active": False}), "error Preempted: why"),
+    (workload(admissionChecks=[check("Rejected")]), "error AdmissionCheckRejected: c: why"),
+    (
+        workload(
+            ADMITTED[0], admissionChecks=[check("Pending"), check("Ready", "d"), check("Retry", "e", "")]
+        ),
+        "waiting AdmissionChecks: waits for its admission checks; c: why; e",
+    ),
+    (workload(condition("Evicted", message="why")), "waiting Evicted: why"),
+    (workload(EVICTED, *ADMITTED), "waiting Preempted: why", 300, "blocked"),
+    (workload(EVICTED, condition("Requeued", "False")), "waiting Preempted: why"),
+    (
+        workload(EVICTED, condition("Requeued", "False"), requeueState={"requeueAt": stamp(100)}),
+        "waiting Preempted: why",
+        *(400, "blocked"),
+    ),
+    (unreserved(""), "waiting Pending: why"),
+    (workload(condition("Admitted", "False", "R", "why")), "waiting R: why"),
+    *(
+        (unreserved(reason), f"blocked {reason}: why")
+        for reason in ("Inadmissible", "Misconfigured", "NoMatchingFlavor", "ExceedsMaxQuota", "Suspended")
+    ),
+    (
+        unreserved("Inadmissible", "insufficient unused quota"),
+        "waiting Inadmissible: insufficient unused quota",
+    ),
+)
+
+test_queues = table(
+    (queue("ClusterQueue", condition("Active")), "ready Ready"),
+    (queue("ClusterQueue", condition("Active", "False", message="why")), "blocked Inactive: why"),
+    (
+        having(queue("ClusterQueue", condition("Active", observedGeneration=1)), metadata={"generation": 2}),
+        "waiting NotObserved: its status is about an earlier spec",
+    ),
+    (
+        queue("LocalQueue", condition("Active", "False", "ClusterQueueDoesNotExist", "why")),
+        "blocked ClusterQueueDoesNotExist: why: ClusterQueue/cq does not exist",
+    ),
+)
+
+STILL_QUEUED = "waiting Suspended: waits to be admitted by its queue"
+test_suspensions = table(
+    (
+        QUEUED,
+        "waiting Suspended: is suspended, and Kueue has made no Workload that would resume it",
+        *(45, "blocked"),
+    ),
+    (
+        [QUEUED, workload(*ADMITTED, owner=QUEUED)],
+        "waiting Suspended: is still suspended, though its queue has admitted it",
+        *(45, "blocked"),
+    ),
+    ([QUEUED, workload(*ADMITTED, owner=QUEUED, clusterName="elsewhere")], STILL_QUEUED),
+    ([QUEUED, workload(condition("Admitted"), EVICTED, owner=QUEUED)], "waiting Preempted: why"),
+    ([QUEUED, workload(*ADMITTED, condition("Finished", reason="Succeeded"), owner=QUEUED)], STILL_QUEUED),
+    *(
+        ([having(QUEUED, spec=spec), workload(*ADMITTED, owner=QUEUED)], STILL_QUEUED)
+        for spec in ({"managedBy": "a/multikueue"}, {"runPolicy": {"managedBy": "a/multikueue"}})
+    ),
+    (
+        having(QUEUED, metadata={"labels": {"kueue.x-k8s.io/queue": "q"}}),
+        "blocked Suspended: is suspended in no queue: "
+        "its label kueue.x-k8s.io/queue is not kueue.x-k8s.io/queue-name",
+    ),
+)
+
+
+def wrapper(phase, *conditions, template=JOB, **status):
+    status |= {"phase": phase, "conditions": list(conditions)}
+    spec = {"components": [{"template": template}]}
+    return make("workload.codeflare.dev/v1beta2", "AppWrapper", "w", spec=spec, status=status)
+
+
+def mcad(state, *conditions, name="w", **status):
+    status |= {"state": state, "conditions": list(conditions)}
+    spec = {"resources": {"GenericItems": [{"generictemplate": JOB}]}}
+    return make("workload.codeflare.dev/v1beta1", "AppWrapper", name, spec=spec, status=status)
+
+
+def around(owner, says, **rest):
+    job = make("batch/v1", "Job", "j", owner, status={"conditions": [condition(says)]})
+    return [owner, having(job, **rest), pod("p", job)]
+
+
+UNHEALTHY = condition("Unhealthy", reason="R", message="why")
+RESUMING = wrapper("Resuming")
+NOT_MADE = {"kind": "Job", "name": "j", "conditions": [condition("X", reason="ComponentCreationErrored")]}
+REFUSED = "forbidden: User u cannot create"
+RETRY_LIMIT = "workload.codeflare.dev.appwrapper/retryLimit"
+
+test_wrappers = table(
+    (wrapper("Failed"), "error Failed: Failed"),
+    (wrapper("Failed", UNHEALTHY), "error R: R: why"),
+    (wrapper("Resetting", UNHEALTHY), "waiting Resetting: R: why"),
+    *((wrapper(phase), f"waiting {phase}: is about to start") for phase in ("Suspending", "Suspended")),
+    (RESUMING, "waiting Resuming: is creating its components"),
+    (
+        wrapper("Resuming", condition("Unhealthy", reason="CreateFailed", message="why")),
+        "waiting CreateFailed: why",
+        *(5, "error"),
+    ),
+    (
+        [RESUMING, event(RESUMING, "Unhealthy", REFUSED, type="Normal")],
+        f"waiting CreateFailed: {REFUSED}",
+        5,
+        "error",
+    ),
+    (
+        wrapper("Resuming", componentStatus=[NOT_MADE]),
+        "waiting CreateFailed: its operator cannot create Job/j, or may not",
+        *(30, "blocked"),
+    ),
+    (
+        wrapper(
+            "Running",
+            condition("ResourcesDeployed", at=10),
+            template=having(JOB, metadata={"namespace": "x"}),
+        ),
+        "waiting ComponentMissing: its Job/j does not exist here: its template names the namespace x",
+        *(55, "blocked"),
+    ),
+    (wrapper("Running", template=make("v1", "ConfigMap", "c")), "ready Running"),
+    (around(wrapper("Running"), "Complete"), "waiting Finishing: its components have succeeded"),
+    (
+        around(annotated(wrapper("Running", resettingCount=4), {RETRY_LIMIT: "5"}), "Failed"),
+        "waiting Failed: Failed; the AppWrapper retries (4 of 5 retries used)",
+    ),
+    (around(wrapper("Succeeded"), "Complete"), "ready Succeeded"),
+    (
+        around(wrapper("Succeeded"), "Started", spec={"completions": 2}),
+        "waiting Finishing: says Succeeded before its components do",
+    ),
+    (around(wrapper("Succeeded"), "Started", spec={"completions": 1}), "ready Succeeded"),
+    (
+        around(wrapper("Succeeded"), "FailureTarget"),
+        "error Failed: Failed (AppWrapper/w: says Succeeded, but what it ran has failed)",
+    ),
+)
+
+BACKOFF = condition("Backoff", reason="NoRoom.", message="why.")
+test_mcad = table(
+    (mcad(""), "waiting NotQueuedYet: has no status yet"),
+    (mcad("Pending", queuejobstate="HeadOfLine"), "waiting HeadOfLine: is at HeadOfLine in MCAD's queue"),
+    (mcad("Pending", BACKOFF), "blocked NoRoom: why."),
+    (
+        mcad("Pending", condition("Backoff", reason="PreemptionTriggered", message="why")),
+        "waiting Pending: why",
+    ),
+    *(
+        (mcad("Pending", condition(later, message="since", at=1), BACKOFF), "waiting Pending: since")
+        for later in ("Dispatched", "PreemptCandidate", "Preempted")
+    ),
+    (mcad("Deleted"), "error Deleted: was requeued too often, and has been given up"),
+    (mcad("Failed"), "error Failed: Failed"),
+    (mcad("Pending", condition("Failed", reason="Item.", message="why")), "error Item: why"),
+    (around(mcad("RunningHoldCompletion"), "Started"), "ready Running"),
+    (
+        mcad("Running", condition("Dispatched", at=10)),
+        "waiting ComponentMissing: its Job/j does not exist",
+        *(55, "blocked"),
+    ),
+    (mcad("Completed", failed=1), "error Failed: says Completed, but all of its pods failed"),
+    (around(mcad("Completed"), "Started"), "waiting Finishing: says Completed before its components do"),
+)
+
+
+def volcano(phase="", spec=None, state=None, **status):
+    spec = {"tasks": [{"name": "t", "replicas": 1}], **(spec or {})}
+    status["state"] = {"phase": phase, **(state or {})}
+    return make("batch.volcano.sh/v1alpha1", "Job", "v", spec=spec, status=status)
+
+
+def gang(phase, *conditions, name="g", queue=""):
+    status = {"phase": phase, "conditions": list(conditions)}
+    return make("scheduling.volcano.sh/v1beta1", "PodGroup", name, spec={"queue": queue}, status=status)
+
+
+UNSTARTED, RUNNING, ABORTED = volcano(), volcano("Running"), volcano("Aborted")
+SHUT_OUT = gang("Pending", condition("Unschedulable", message="gang"))
+test_volcano = table(
+    (volcano("Completed"), "ready Completed"),
+    *(
+        (volcano(phase), f"error {phase}: is {phase}")
+        for phase in ("Failed", "Aborted", "Terminated", "Aborting", "Terminating")
+    ),
+    (volcano("Failed", state={"message": "why"}), "error Failed: is Failed: why"),
+    *(
+        ([ABORTED, event(ABORTED, reason, " why ", type="Normal")], "error Aborted: is Aborted: why")
+        for reason in ("CommandIssued", "ExecuteAction")
+    ),
+    (volcano("Completing"), "waiting Completing: is not complete yet"),
+    (volcano("Restarting"), "waiting Restarting: is restarting"),
+    *(
+        ([UNSTARTED, event(UNSTARTED, reason, "why")], f"waiting {reason}: why", 5, "error")
+        for reason in ("PluginError", "PVCError", "PodGroupError", "JobStatusError")
+    ),
+    ([RUNNING, pod("p", RUNNING)], "ready Running: 1 of 1 pods are ready"),
+    ([volcano("Pending"), pod("p", RUNNING)], "waiting NotRunning: is not running"),
+    *((gang(phase), f"ready {phase}") for phase in ("Running", "Completed")),
+    (gang(""), "waiting Pending: its pods are not all scheduled"),
+    (SHUT_OUT, "waiting Unschedulable: the queue default has not let it in: gang", 10, "blocked"),
+    *(
+        (
+            [SHUT_OUT, gang(phase, name="other")],
+            "waiting Unschedulable: the queue default has not let it in: gang",
+        )
+        for phase in ("Inqueue", "Running", "Unknown")
+    ),
+    (
+        [
+            gang("Pending", queue="q"),
+            *(event(SHUT_OUT, "Unschedulable", f"gang {n}", at=n - 9) for n in (1, 2)),
+            *(event(SHUT_OUT, "Unschedulable", f"quota {n}", at=n - 9, type="Normal") for n in (3, 4)),
+            gang("Running", name="in-another-queue"),
+        ],
+        "waiting Unschedulable: the queue q has not let it in: quota 4; gang 2",
+        *(10, "blocked"),
+    ),
+)
