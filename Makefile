@@ -9,7 +9,7 @@ STACKS ?= kueue appwrapper mcad
 STACK_TESTS = $(PYTEST) $(EMBEDDED) -n 3 --rayk8s-stack appwrapper tests/stacks/test_stacks.py
 
 .PHONY: setup manual demo test lint test-promises test-lifetime test-stacks test-sdk sdk-setup test-packaging
-.PHONY: ray-setup test-kind-ray test-versions test-verbs test-kind-verbs test-upgrade
+.PHONY: ray-setup test-kind-ray test-versions test-verbs test-kind-verbs
 .PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak coverage mutants mistakes mistakes-kind
 
 setup: $(VENV)/.installed
@@ -67,13 +67,10 @@ test-sdk: sdk-setup manual
 	.venv-sdk-0.33.1/$(SDK_TESTS) $(EMBEDDED) --rayk8s-stack appwrapper
 	.venv-sdk-0.16.2/$(SDK_TESTS) $(EMBEDDED) --rayk8s-stack mcad
 
-RECIPES = examples/test_chart.py examples/test_queues.py examples/test_node_loss.py
+RECIPES = examples/test_chart.py examples/test_queues.py examples/test_node_loss.py examples/test_operator_upgrade.py
 
 test-verbs: setup
 	$(PYTEST) $(EMBEDDED) -n 2 tests/verbs $(RECIPES)
-
-test-upgrade: setup
-	$(PYTEST) examples/test_operator_upgrade.py
 
 test-packaging: setup
 	$(PYTEST) tests/packaging

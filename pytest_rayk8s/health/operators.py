@@ -49,7 +49,7 @@ def overrule(subject: Subject, verdict: Verdict, world: World, verdict_of: Verdi
         if operator.is_stopped:
             if verdict.state != "ready":
                 note = f"the test has stopped the {operator.name} operator"
-                verdict = replace(verdict, message=f"{verdict.message}; {note}")
+                verdict = replace(verdict, message=f"{verdict.message}; {note}".removeprefix("; "))
             continue
         fault = _fault(subject, operator, verdict_of)
         # An operator that is merely restarting must not hide what else is known.
