@@ -12,6 +12,17 @@ from ...support.objects import make
 RAY_SPEC = {"headGroupSpec": {}, "workerGroupSpecs": [{"groupName": "gpu", "replicas": 0}]}
 RAY_ROLES = {"head", "worker", "headgroup", "gpu"}
 CLUSTER = make("ray.io/v1", "RayCluster", "c", spec=RAY_SPEC)
+JOBS = {"Job", "JobSet", "RayJob", "SparkApplication", "TrainJob", "PyTorchJob", "TFJob", "MPIJob"}
+JOBS |= {"PaddleJob", "XGBoostJob", "JAXJob", "MXJob"}
+KEEPERS_OF_PODS = {
+    "Deployment",
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+    "DaemonSet",
+    "LeaderWorkerSet",
+}
+SERVERS = {"RayService", "InferenceService", "Service", "Configuration", "Revision", "Notebook"}
 
 
 def always_ready(obj):
@@ -35,6 +46,9 @@ def always_ready(obj):
         ),
         ("recreates_children", {"StatefulSet", "AppWrapper", "LeaderWorkerSet", "Job"}),
         ("essential", {"Pod", "RayCluster"}),
+        ("keeps_old_pods", {"RayCluster"}),
+        ("finite", JOBS | {"Workload", "InstallPlan", "Submission"}),
+        ("runs_pods", JOBS | KEEPERS_OF_PODS | SERVERS | {"Pod", "RayCluster"}),
         ("retried_by_wrapper", {"Pod", "Job", "JobSet", "PyTorchJob"}),
     ],
 )
