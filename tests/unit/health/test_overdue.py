@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_rayk8s.model import QUEUE_LABEL, WORKLOAD
+from pytest_rayk8s.model import QUEUE_LABEL, WORKLOAD, Key
 
 from ...support.objects import (
     Clock,
@@ -289,3 +289,10 @@ def test_ray_job_that_its_operator_never_submits(at, state):
     for each in pods:
         each["status"]["conditions"] = [condition("Ready")]
     assert verdict_of(job, cluster, *pods, at=at).state == state
+
+
+def test_operator_that_is_busy_with_other_objects_is_not_yet_overdue():
+    unanswered, other = (make("ray.io/v1", "RayCluster", name) for name in ("c", "other"))
+    clock = Clock(unanswered, other).at(40).put(other | {"status": {"observedGeneration": 1}})
+    states = [clock.at(seconds).tracker.verdict(Key.of(unanswered)).state for seconds in (50, 90)]
+    assert states == ["waiting", "blocked"]

@@ -174,3 +174,22 @@ def test_snapshots_time_is_the_latest_that_lies_behind():
         START + 7,
         START + 9,
     ]
+
+
+@pytest.mark.parametrize(
+    ("objects", "options", "message"),
+    [
+        ([DONE], {"goal": "failed"}, "has succeeded, so it will never be failed"),
+        ([pod()], {"goal": "succeeded"}, "is ready, but not of a kind that finishes"),
+        ([SUSPENDED], {"needs_pods": True}, "is suspended, so it has no pods"),
+        ([pod()], {"goal": "deleted"}, "is ready, not deleted"),
+    ],
+)
+def test_unmet_goal_is_put_in_words(bench, objects, options, message):
+    assert bench.put(*objects).wait(objects[0], **options).verdict.message == message
+
+
+def test_deletion_names_the_child_that_is_left(bench):
+    verdict = bench.put(JOB, JOB_POD).delete(JOB).wait(JOB, goal="deleted").verdict
+    assert (verdict.state, verdict.message) == ("waiting", "has not gone yet")
+    assert list(verdict.chain) == ["Job/j", "Pod/j-0"]

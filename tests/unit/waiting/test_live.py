@@ -84,7 +84,9 @@ def test_predicate_sees_a_version_that_did_not_last(run, client, script):
 
     script.append(flicker)
     assert run(pod(), predicate=lambda obj: obj["metadata"]["labels"]).ending == "met"
-    assert run(pod(), predicate=lambda obj: obj["metadata"]["labels"]).ending == "timeout"
+    outcome = run(pod(), predicate=lambda obj: obj["metadata"]["labels"])
+    assert outcome.ending == "timeout"
+    assert outcome.verdict.message == "is ready, but does not satisfy the predicate"
 
 
 def test_predicate_that_raises_leaves_the_fault_open(run, client, bench):
@@ -157,3 +159,25 @@ def test_says_what_it_waits_for_after_15_s_and_every_30_s(run, client, bench, ca
     said = [message for message in caplog.messages if "still waiting" in message]
     cause = "still waiting for RayCluster/c to be ready: RayCluster/c: 0 of 1 workers are ready"
     assert said == [f"after {seconds} s, {cause}" for seconds in (15, 45, 75)]
+
+
+def test_reminder_names_three_targets_and_counts_the_rest(run, client, caplog):
+    caplog.set_level(logging.INFO)
+    run(*map(pod, "abcde"), timeout=16)
+    assert "still waiting for Pod/a, Pod/b, Pod/c and 2 more to be ready" in caplog.text
+
+
+def test_reminder_says_so_when_the_server_does_not_answer(run, observer, client, bench, caplog):
+    caplog.set_level(logging.INFO)
+    observer.follow("ns")
+    fail_reads(client, bench, until=99)
+    run()
+    assert caplog.messages[0] == (
+        "after 25 s, still waiting for the namespace ns to be ready: the API server does not answer"
+    )
+
+
+def test_namespace_wait_first_reads_every_kind_that_no_watch_has_told_of(run, observer, client):
+    observer.follow("ns")
+    client.put(ray_cluster()[0])
+    assert run(timeout=5).verdict.culprit == "RayCluster/c"

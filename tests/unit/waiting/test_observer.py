@@ -214,3 +214,9 @@ def test_clock_is_the_clusters_and_does_not_jump(monkeypatch):
     clock = cluster_clock(lambda: 60)
     monkeypatch.setattr(time, "time", lambda: 0)
     assert clock() == 1060
+
+
+def test_no_watch_starts_once_the_observer_is_closed(observer, client):
+    observer.close()
+    observer.refresh("", [Key(NODE, "", "n")])
+    assert client.watching() == []

@@ -201,3 +201,12 @@ def test_pods_log_is_opened_again_unless_it_was_refused(bench, end, opened):
     bench.delete(CLUSTER)
     reader.look()
     assert len(closed) == opened
+
+
+def test_lines_that_differ_only_in_a_uid_or_a_number_are_quoted_once(bench, log, reader):
+    stall(bench)
+    uids = ["0a1b2c3d-aaaa-bbbb-cccc-ddddeeeeffff", "ffeeddcc-abab-cdcd-efef-abcdefabcdef"]
+    texts = [*(f"reconcile {uid} failed" for uid in uids), "reconcile 7 failed", "reconcile failed again"]
+    log.writelines(map(error_line, texts))
+    reader.look()
+    assert quoted(bench) == [texts[0], texts[-1]]
