@@ -60,7 +60,7 @@ class LiveWait:
         self._began = time.monotonic()
         self._deadline = self._began + deadline.left(math.inf if spec.timeout is None else spec.timeout)
         self._reads_are_failing = False
-        self._remind_at = self._began + (0.0 if spec.configuration else FIRST_REMINDER)
+        self._remind_at = self._began + FIRST_REMINDER
 
     def run(self, predicate: Predicate | None = None) -> Outcome:
         """Block until the wait ends."""
@@ -70,6 +70,8 @@ class LiveWait:
                 self._remind(lambda: "the API server does not answer")
             self._check_readable()
             self._store.feed(WaitBegan(self.id, replace(self._spec, timeout=self._time_left())))
+            if self._spec.configuration and self._store.pending(self.id).reason == "NothingToWaitFor":
+                self._remind_at = self._began
             outcome = self._follow(predicate)
         finally:
             if not outcome:

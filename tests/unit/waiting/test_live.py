@@ -181,3 +181,15 @@ def test_namespace_wait_first_reads_every_kind_that_no_watch_has_told_of(run, ob
     observer.follow("ns")
     client.put(ray_cluster()[0])
     assert run(timeout=5).verdict.culprit == "RayCluster/c"
+
+
+@pytest.mark.parametrize(("has_work", "reminders"), [(False, 1), (True, 0)])
+def test_reminder_comes_at_once_only_if_there_is_nothing_but_configuration(
+    run, client, caplog, has_work, reminders
+):
+    caplog.set_level(logging.INFO)
+    client.objects.clear()
+    if has_work:
+        client.put(ray_cluster()[0])
+    run(configuration=("ConfigMap/settings",), timeout=3)
+    assert caplog.text.count("after 0 s, still waiting") == reminders
