@@ -12,7 +12,7 @@ from ..errors import Rejected, SetupError, WaitTimeout
 from ..fields import Object
 from ..kube import deadline
 from ..kube.client import Applied
-from ..model import CRD, Key, Verdict
+from ..model import CRD, Key, Verdict, kind_of
 from ..stacks.install import in_order, wait_until_served
 from ..suppressing import logged
 from . import addressing, conflicts, dropped, queues, waits
@@ -30,7 +30,9 @@ def apply_all(
     scope.check_alive()
     addressing.check_together(manifests)
     stored: dict[int, Object] = {}
-    with waits.ending_within(timeout, f"{_name_of(manifests)} was not applied"):
+    has_definition = any(kind_of(manifest) == CRD for manifest in manifests)
+    redefining = scope.provider.observer.redefining() if has_definition else contextlib.nullcontext()
+    with waits.ending_within(timeout, f"{_name_of(manifests)} was not applied"), redefining:
         for manifest in in_order(manifests):
             stored[id(manifest)] = _apply(scope, manifest, force, recreate)
     return [stored[id(manifest)] for manifest in manifests]

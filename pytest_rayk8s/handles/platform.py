@@ -101,7 +101,8 @@ class Platform:
             component = dataclasses.replace(component, binary=None)
         component = overridden(component, given)
         try:
-            self._provider.install([component])
+            with self._provider.observer.redefining():
+                self._provider.install([component])
             self._session.components[component.name] = component
         finally:
             self._session.lease.note_change()

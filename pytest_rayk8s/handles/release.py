@@ -98,8 +98,9 @@ class Release:
             records_before = {Key.of(record) for record in self._records()}
             self._scope.refresh_all()
             try:
-                self._change(verb, wanted, [obj for obj in rendered if _events_of(obj)])
-                self._chart = wanted
+                with self._scope.provider.observer.redefining():
+                    self._change(verb, wanted, [obj for obj in rendered if _events_of(obj)])
+                    self._chart = wanted
             finally:
                 # Even a release that has failed leaves objects behind.
                 with deadline.afresh(30):

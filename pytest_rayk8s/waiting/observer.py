@@ -33,6 +33,8 @@ _SHARED_KINDS = (NODE, Kind("kueue.x-k8s.io", "ClusterQueue"))
 _MOST_CUSTOM_KINDS = 50
 #: How long a watch may trail a fresh read.
 _PATIENCE = 1.0
+#: The server ends the watches on a kind about a second after its definition has changed.
+_REDEFINED_WITHIN = 5.0
 
 
 class _Slot(NamedTuple):
@@ -47,6 +49,8 @@ class _Feed:
 
     def __init__(self, store: Store, on_break: Callable[[Exception], None]) -> None:
         self.heard_at = 0.0
+        #: Set whenever the watch has come back from a fresh list.
+        self.started_over = threading.Event()
         self._store = store
         self._on_break = on_break
         self._is_down = False
@@ -63,6 +67,8 @@ class _Feed:
     def connected(self, watch: Watch) -> None:
         if self._is_down or self._has_relisted:
             self._store.feed(Reconnected(watch.namespace or "", _name_of(watch), not self._has_relisted))
+        if self._has_relisted:
+            self.started_over.set()
         self._is_down = self._has_relisted = False
 
     def broken(self, watch: Watch, error: Exception) -> None:
@@ -175,6 +181,25 @@ class Observer:
             self._watch(_SHARED_KINDS, "")
             for namespace in [""] if self._cluster_wide else list(self._whole):
                 self._watch(self.workload_kinds(), namespace)
+
+    @contextlib.contextmanager
+    def redefining(self) -> Iterator[None]:
+        """Around what may change CRDs. It ends once the watches that this breaks are back.
+
+        Otherwise the break would fall into the caller's next `holds`, which could then show nothing.
+        """
+        before = self._definitions.generations()
+        running = dict(self._running)
+        for each in running.values():
+            each.feed.started_over.clear()
+        yield
+        self.rediscover()
+        after = self._definitions.generations()
+        with deadline.within(_REDEFINED_WITHIN):
+            for slot, each in running.items():
+                name = _name_of(each.watch)
+                if before.get(name) != after.get(name) and self._running.get(slot) is each:
+                    each.feed.started_over.wait(deadline.left(_REDEFINED_WITHIN))
 
     def _sync_until_complete(self, kinds: Callable[[], set[Kind]], namespace: str) -> None:
         """What is read may turn out to own objects of further kinds."""

@@ -13,7 +13,7 @@ from ..fields import Object
 from ..kube.client import Client
 from ..kube.discovery import Api
 from ..kube.watch import Watch
-from ..model import SECRET
+from ..model import CRD, SECRET
 from ..suppressing import logged
 from .store import Store
 
@@ -109,6 +109,16 @@ class DefinitionWatch(_Listener):
         self._closed.set()
         self._changed.set()
         return self._watches
+
+    def generations(self) -> dict[str, int]:
+        """By the name of each CRD; empty if they cannot be read."""
+        with logged("list the definitions", Rejected):
+            definitions, _ = self._client.list_all(self._client.api(CRD), metadata_only=True)
+            return {
+                fields.text(each, "metadata.name"): fields.number(each, "metadata.generation")
+                for each in definitions
+            }
+        return {}
 
     def note_change(self) -> None:
         self._changed.set()

@@ -172,3 +172,12 @@ def test_hold_takes_neither_a_predicate_nor_a_negative_time(rayk8s):
         pod.holds("ready", -1)
     with pytest.raises(WaitFailed):
         pod.holds("queued", 1)
+
+
+def test_changing_a_definition_does_not_spoil_the_hold_after_it(rayk8s):
+    definition = small.definition(f"Gadget{rayk8s.namespace[-6:]}")
+    rayk8s.apply(definition)
+    pod = rayk8s.apply(small.pod()).wait_ready()
+    definition["spec"]["names"]["categories"] = ["gadgets"]
+    rayk8s.apply(definition)
+    assert pod.holds("ready", 3) is pod

@@ -220,3 +220,21 @@ def test_no_watch_starts_once_the_observer_is_closed(observer, client):
     observer.close()
     observer.refresh("", [Key(NODE, "", "n")])
     assert client.watching() == []
+
+
+@pytest.mark.parametrize(("generation", "waited"), [(1, 0), (2, 1)])
+def test_changed_definition_is_waited_out_until_its_watch_is_back(
+    monkeypatch, observer, client, generation, waited
+):
+    definition = make("apiextensions.k8s.io/v1", "CustomResourceDefinition", "rayclusters.ray.io")
+    client.put(with_metadata(definition, generation=1))
+    following(observer)
+    feed, waits = client.watch_of(RAY_CLUSTER).listener, []
+    feed.started_over.set()
+    monkeypatch.setattr(feed.started_over, "wait", waits.append)
+    with observer.redefining():
+        client.put(with_metadata(definition, generation=generation))
+    assert (len(waits), feed.started_over.is_set()) == (waited, False)
+    feed.listed(client.watch_of(RAY_CLUSTER), [], "9")
+    feed.connected(client.watch_of(RAY_CLUSTER))
+    assert feed.started_over.is_set()
