@@ -42,20 +42,22 @@ def test_image_is_loaded_once(rayk8s, caplog):
 
 
 def test_node_gets_back_the_labels_and_gpus_that_it_had(rayk8s_platform):
+    core = kubernetes.client.CoreV1Api(rayk8s_platform.api_client)
+
     def looks():
-        node = kubernetes.client.CoreV1Api(rayk8s_platform.api_client).read_node(name)
+        node = core.read_node(name)
         return node.metadata.labels, node.status.capacity.get(build.GPU, "0")
 
     with rayk8s_platform.sandbox() as sandbox:
         name = sandbox.node().name
+    core.patch_node(name, {"metadata": {"labels": {"example.com/old": "its own"}}})
     labels, gpus = looks()
-    lent = {"kubernetes.io/arch": "lent", "example.com/new": "yes"}
-    assert "kubernetes.io/arch" in labels
+    lent = {"example.com/old": "lent", "example.com/new": "yes"}
     with rayk8s_platform.sandbox() as second:
         with rayk8s_platform.sandbox() as first:
             first.node(gpus=1, labels=lent)
             second.node(gpus=2, labels=lent)
-        assert looks()[0]["example.com/new"] == "yes"
+        assert lent.items() <= looks()[0].items()
         assert looks()[1] == str(int(gpus) + 2)
     assert looks() == (labels, gpus)
 
