@@ -51,6 +51,8 @@ _HINTS = (
         r"ErrImagePull|ImagePullBackOff|ErrImageNeverPull",
         "check the image's name; a local image needs platform.load_image() and no pull policy of Always",
     ),
+    # An autoscaler is already seeing to it.
+    (r"a node is on its way", ""),
     (
         r"asks for (\d+) (nvidia\.com/gpu)\b",
         r"no node has \1 \2 free; rayk8s.node(gpus=\1) adds a fake one that has",
@@ -80,7 +82,7 @@ _HINTS = (
     ),
     (r"HeadUnreachable", "check the head's port and Service, the cluster's DNS, and any NetworkPolicy"),
     (
-        r"keeps the pod alive",
+        r"has finished, but .* keeps the pod alive",
         "make the sidecar an init container with restartPolicy: Always, so that it is stopped",
     ),
     (r"liveness probe failed", "mend the liveness probe, or give a slow start a startupProbe"),

@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_rayk8s.model import Verdict
 from pytest_rayk8s.report.hints import hint_for
 
 from ..support.objects import pod, unschedulable, verdict_of
@@ -33,3 +34,15 @@ def asking_for(resource, amount):
 )
 def test_hint_fits_the_cause(obj, advice):
     assert advice in hint_for(verdict_of(obj, at=200))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "container autoscaler: exit code 1; it is never restarted, and ray-head keeps the pod alive",
+        "0/2 nodes are available: 2 Insufficient nvidia.com/gpu.; a node is on its way",
+        "0/2 nodes are available: 2 Insufficient cpu.; a node is on its way",
+    ],
+)
+def test_no_hint_where_the_usual_one_would_mislead(message):
+    assert hint_for(Verdict("error", "Error", message)) == ""
