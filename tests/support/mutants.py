@@ -26,6 +26,8 @@ from typing import NamedTuple
 import coverage
 import pytest
 
+from pytest_rayk8s.health.traits import load_rules
+
 from . import ROOT
 
 PACKAGES = ("pytest_rayk8s/waiting", "pytest_rayk8s/health")
@@ -225,6 +227,8 @@ _durations = {}
 
 
 def pytest_collection_modifyitems(items):
+    # Or the lines that run on import would count as run by the first test that needs a rule, and by no other.
+    load_rules()
     if Path(CHOSEN).exists():
         by_id = {item.nodeid: item for item in items}
         items[:] = [by_id[test] for test in json.loads(Path(CHOSEN).read_text()) if test in by_id]
