@@ -6,6 +6,7 @@ from pytest_rayk8s import BadInput, SetupError, WaitTimeout, WorkloadBlocked, bu
 
 from ..support import SHELL_IMAGE, stand_in
 
+# Without its init container, a worker comes up beside a head that runs no Ray.
 KUBERAY = {
     "feature_gates": {"RayCronJob": True},
     "args": ["--log-stdout-encoder", "console"],
@@ -47,7 +48,7 @@ def test_a_shared_platforms_operator_can_only_be_read(rayk8s):
 
 
 @pytest.mark.asyncio
-@pytest.mark.rayk8s(stack="kueue", dedicated=True, configure={"kueue": KUEUE})
+@pytest.mark.rayk8s(stack="kueue", dedicated=True, configure={"kuberay": KUBERAY, "kueue": KUEUE})
 async def test_stop_and_restart(rayk8s, arayk8s):
     cluster = rayk8s.apply(stand_in()).wait_ready(idle_period=0)
     kuberay = rayk8s.platform.operator("kuberay")
