@@ -80,6 +80,7 @@ _HINTS = (
         r"no authentication token was found",
         "from 2.61 Ray needs a token: set authOptions.mode to token, or RAY_AUTH_MODE=disabled in each pod",
     ),
+    (r"DashboardUnreachable", "check the head's dashboard-host and dashboard-port, and any NetworkPolicy"),
     (r"HeadUnreachable", "check the head's port and Service, the cluster's DNS, and any NetworkPolicy"),
     (
         r"has finished, but .* keeps the pod alive",

@@ -124,7 +124,7 @@ def _put_clocks_on_pods(obj: Subject, heads: list[Entry]) -> None:
     if not is_up(head):
         _put_clock_on_head(obj, head)
         return
-    head_up_at = on_our_clock(head, head.condition("Ready").since, watched=False)
+    head_up_at = ready_at(head)
     for pod in filter(is_current, obj.children("Pod")):
         began = _running_since(pod, "status.initContainerStatuses", _GCS_WAIT)
         if began:
@@ -165,7 +165,12 @@ def up_since(obj: Subject, cluster: Entry) -> float:
     workers = sum(map(wanted_workers, cluster.items("spec.workerGroupSpecs")))
     if len(pods) <= workers or not all(map(is_up, pods)):
         return 0.0
-    return max(on_our_clock(pod, pod.condition("Ready").since, watched=False) for pod in pods)
+    return max(map(ready_at, pods))
+
+
+def ready_at(pod: Entry) -> float:
+    """When a pod that is up became so."""
+    return on_our_clock(pod, pod.condition("Ready").since, watched=False)
 
 
 def _named_for_deletion(group: Object, pods: list[Entry]) -> list[str]:

@@ -10,9 +10,9 @@ from ..digest import plain, summarize
 from ..entry import Entry
 from ..overdue import SHORT_STEP
 from ..registry import rule
-from ..replicas import is_current, refusal, refused, suspension
+from ..replicas import is_current, is_up, refusal, refused, suspension
 from ..subject import Subject
-from .ray import OPERATORS, cluster_roles, invalid_spec, ray_group, up_since
+from .ray import OPERATORS, cluster_roles, invalid_spec, ray_group, ready_at, up_since
 from .ray_resources import amounts_in, lacking
 
 # KubeRay 1.0 has no failed state, and tries these again.
@@ -108,9 +108,24 @@ def _under_way(obj: Subject, stage: str, outcome: str) -> Verdict:
     if stage == "Waiting":
         waiting = obj.waiting(stage, "waits for someone to submit the job and set spec.jobId")
     cluster_up_at = up_since(obj, clusters[0]) if clusters else 0.0
-    if not cluster_up_at or outcome or obj.children("Job"):
+    if not cluster_up_at or outcome:
         return waiting
-    return _not_submitted(obj, waiting, max(cluster_up_at, obj.created, obj.memory().changed_at))
+    since = max(cluster_up_at, obj.created, obj.memory().changed_at)
+    if obj.children("Job"):
+        return _dashboard_unreachable(obj, since) or waiting
+    return _not_submitted(obj, waiting, since)
+
+
+def _dashboard_unreachable(obj: Subject, cluster_up_at: float) -> Verdict | None:
+    """KubeRay notes when its calls began to fail, and the submitter waits for the dashboard for ever."""
+    failing_since = obj.moment("status.jobStatusCheckFailureStartTime")
+    submitters = [pod for job in obj.children("Job") for pod in obj.children_of(job) if is_up(pod)]
+    # One failed call leaves the note there until the job is submitted, however slow the submitter's start.
+    if not failing_since or not submitters:
+        return None
+    message = "the Ray job is not submitted yet: KubeRay cannot reach the dashboard of its cluster"
+    since = max(failing_since, cluster_up_at, *map(ready_at, submitters))
+    return obj.overdue(since, SHORT_STEP, obj.waiting("DashboardUnreachable", message))
 
 
 def _not_submitted(obj: Subject, waiting: Verdict, since: float) -> Verdict:

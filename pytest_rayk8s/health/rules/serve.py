@@ -161,29 +161,29 @@ def _trouble(obj: Subject, name: str, application: Object, clusters: list[Entry]
     message = f"application {name} is {status}: {summarize(cause)}".removesuffix(": ")
     if status == "DEPLOY_FAILED" or (status == "UNHEALTHY" and "Traceback" in cause):
         return replace(obj.error(status, message), detail=plain(cause))
-    lack = _lack_of_room(obj, cause, clusters)
-    if lack:
-        return obj.blocked(status, f"{message}; {lack}")
-    return obj.waiting(status, message)
+    waiting = obj.waiting(status, message)
+    return _lack_of_room(obj, waiting, cause, clusters) or waiting
 
 
-def _lack_of_room(obj: Subject, said: str, clusters: list[Entry]) -> str:
-    """Why a replica that Serve cannot place never will be; empty if it yet may."""
+def _lack_of_room(obj: Subject, waiting: Verdict, said: str, clusters: list[Entry]) -> Verdict | None:
+    """The verdict on a replica that Serve cannot place, and never will; None if it yet may."""
     match = _UNPLACED.search(said)
     if not match or not clusters:
-        return ""
+        return None
     cluster = max(clusters, key=lambda each: each.created)
     wanted, free = amounts_in(match["wanted"]), amounts_in(match["free"] or "")
     lack = lacking(cluster.mapping("spec"), wanted)
     if lack:
-        return lack
+        return replace(obj.blocked(waiting.reason, f"{waiting.message}; {lack}"), hopeless=True)
     # A replica that has been placed, and installs its environment, holds its share of what is free.
     may_be_installing = "runtime_env" in obj.text("spec.serveConfigV2")
     may_grow = cluster.get("spec.enableInTreeAutoscaling") is True or not _has_all_its_nodes(obj, cluster)
-    if may_be_installing or may_grow or not match["free"]:
-        return ""
-    is_short = any(amount > free.get(name, 0.0) for name, amount in wanted.items())
-    return "its cluster has no room for it, and no autoscaler" if is_short else ""
+    is_short = match["free"] and any(amount > free.get(name, 0.0) for name, amount in wanted.items())
+    if may_be_installing or may_grow or not is_short:
+        return None
+    return obj.blocked(
+        waiting.reason, f"{waiting.message}; its cluster has no room for it, and no autoscaler"
+    )
 
 
 def _refused_config(obj: Subject) -> Verdict | None:

@@ -248,3 +248,35 @@ def test_snapshot_with_no_pods_says_that_it_lacks_them(tmp_path, capsys, members
 )
 def test_lost_race_in_an_operators_log_is_noise(error, counts):
     assert is_error_line(json.dumps({"level": "error", "error": error})) == counts
+
+
+def test_serve_replica_that_no_node_could_hold_is_hopeless():
+    said = 'to be scheduled. Resources required for each replica: {"GPU": 1}'
+    status = {
+        "activeServiceStatus": {"applicationStatuses": {"app": {"status": "DEPLOYING", "message": said}}}
+    }
+    service = make("ray.io/v1", "RayService", "s", status=status)
+    cluster, head = ray_cluster(workers=0)
+    cluster["metadata"]["ownerReferences"] = [{"uid": "uid-s"}]
+    verdict = verdict_of(service, cluster, head)
+    assert (verdict.state, verdict.hopeless) == ("blocked", True)
+
+
+@pytest.mark.parametrize(
+    ("checks_fail", "submitter_state", "at", "state"),
+    [
+        (True, None, 44, "waiting"),
+        (True, None, 45, "blocked"),
+        (False, None, 200, "waiting"),
+        (True, {"waiting": {"reason": "ContainerCreating"}}, 200, "waiting"),
+    ],
+)
+def test_ray_job_whose_dashboard_does_not_answer(checks_fail, submitter_state, at, state):
+    status = {"jobDeploymentStatus": "Running", "jobStatusCheckFailureStartTime": checks_fail and stamp()}
+    job = make("ray.io/v1", "RayJob", "j", status=status)
+    cluster, head = ray_cluster(workers=0)
+    cluster["metadata"]["ownerReferences"] = [{"uid": "uid-j"}]
+    submitter = make("batch/v1", "Job", "s", job, status={"active": 1})
+    verdict = verdict_of(job, cluster, head, submitter, pod("p", submitter, state=submitter_state), at=at)
+    assert verdict.state == state
+    assert (verdict.reason == "DashboardUnreachable") is (checks_fail and not submitter_state)
