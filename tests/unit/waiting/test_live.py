@@ -193,3 +193,12 @@ def test_reminder_comes_at_once_only_if_there_is_nothing_but_configuration(
         client.put(ray_cluster()[0])
     run(configuration=("ConfigMap/settings",), timeout=3)
     assert caplog.text.count("after 0 s, still waiting") == reminders
+
+
+def test_times_count_from_the_waits_own_start(run, client, bench, script, caplog):
+    caplog.set_level(logging.INFO)
+    bench.tick(20)
+    script += [lambda: None] * 15 + [lambda: client.watch_of(POD).deliver(stuck(pod()))]
+    assert run(pod(), predicate=lambda obj: False).elapsed == 16
+    assert caplog.messages[-2].startswith("after 15 s, still waiting for Pod/p to be as wanted")
+    assert caplog.messages[-1] == " 16.0s Pod/p is error: InvalidImageName"
