@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -23,6 +24,8 @@ Command = Sequence["str | Path"]
 # The read ends when our end of the pipe closes, which the kernel does however we die.
 _SENTINEL = 'read -r _; kill -s KILL -- "-$1"'
 _running: set[Child] = set()
+
+_GO_FRAME = re.compile(r"^\S.*\n\t\S+\.(go|s):\d+.*\n?", re.MULTILINE)
 
 
 def environment(**extra: str) -> dict[str, str]:
@@ -129,7 +132,9 @@ def _text(file: IO[bytes]) -> str:
 
 
 def tail(text: str, lines: int = 20) -> str:
-    return "\n".join(f"    {line[:500]}" for line in text.strip().splitlines()[-lines:])
+    """The last lines of a program's output, indented. A Go stack would push the cause out of them."""
+    said = _GO_FRAME.sub("", text).strip()
+    return "\n".join(f"    {line[:500]}" for line in said.splitlines()[-lines:])
 
 
 def end_of(log: Path, size: int = 64 * 1024) -> str:

@@ -60,6 +60,7 @@ def test_snapshotter_of_any_containerd(configuration, snapshotter):
     [
         ('running kind with rootless provider requires setting systemd property "Delegate=yes"', "cgroup v2"),
         ("write /var/lib: no space left on device", "podman system prune"),
+        ("preflight: couldn't validate the identity of the API Server", "aardvark-dns"),
         ("something new", "kind create cluster"),
     ],
 )

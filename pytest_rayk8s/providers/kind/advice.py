@@ -22,6 +22,10 @@ _REMEDIES = (
         "pull that image, or name another with --rayk8s-image node=IMAGE",
     ),
     (
+        r"validate the identity of the API Server",
+        "a worker must find the control plane by its name, for which Podman needs aardvark-dns or dnsname",
+    ),
+    (
         r"(?i:permission denied|not permitted|privileged)|could not find a log line",
         "the engine must be able to run privileged containers",
     ),
