@@ -8,6 +8,7 @@ import pytest
 
 from pytest_rayk8s import SetupError, WorkloadError, build, stack_named
 from pytest_rayk8s.providers.kind.engine import find_engine
+from pytest_rayk8s.providers.kind.images import full_name
 
 from ..support import SHELL_IMAGE, deployment, eventually
 from ..support.decoy import run_beside_a_decoy
@@ -30,7 +31,7 @@ def test_image_is_loaded_once(rayk8s, caplog):
     with pytest.raises(SetupError, match="does not hold the image"):
         rayk8s.platform.load_image(image)
     if engine.run("tag", SHELL_IMAGE, image, check=False).returncode:
-        engine.run("pull", SHELL_IMAGE, timeout=600)
+        engine.run("pull", full_name(SHELL_IMAGE), timeout=600)
         engine.run("tag", SHELL_IMAGE, image)
     try:
         for _ in range(2):
@@ -50,7 +51,7 @@ def test_node_gets_back_the_labels_and_gpus_that_it_had(rayk8s_platform):
 
     with rayk8s_platform.sandbox() as sandbox:
         name = sandbox.node().name
-    core.patch_node(name, {"metadata": {"labels": {"example.com/old": "its own"}}})
+    core.patch_node(name, {"metadata": {"labels": {"example.com/old": "its-own"}}})
     labels, gpus = looks()
     lent = {"example.com/old": "lent", "example.com/new": "yes"}
     with rayk8s_platform.sandbox() as second:
