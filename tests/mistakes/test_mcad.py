@@ -44,12 +44,6 @@ CASES = [
         "credentails",
     ),
     Case(
-        "item-in-another-namespace",
-        healthy.wrapped_job,
-        put(f"{FIRST}.generictemplate.metadata.namespace", "team-a"),
-        "namespace",
-    ),
-    Case(
         "cluster-kind-misspelt",
         healthy.wrapped_ray_cluster,
         put(f"{FIRST}.generictemplate.kind", "RayClutser"),

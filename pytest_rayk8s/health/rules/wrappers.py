@@ -75,11 +75,21 @@ def _missing_component(obj: Subject, templates: list[Object]) -> Verdict | None:
         elsewhere = fields.text(template, "metadata.namespace")
         if elsewhere not in ("", obj.namespace):
             message += f" here: its template names the namespace {elsewhere}"
-        missing = obj.waiting("ComponentMissing", message)
+        missing = obj.waiting("ComponentMissing", message + _namesake_note(obj))
         stamps = [obj.created, obj.memory().changed_at, obj.last_change_of(kind)]
         stamps += [each.since for each in obj.conditions() if each.type in _DEPLOYED]
         return obj.overdue(max(stamps), SHORT_STEP, missing)
     return None
+
+
+def _namesake_note(obj: Subject) -> str:
+    """MCAD looks in all namespaces for what it has made, by the names of the wrapper and the item."""
+    if not obj.text("apiVersion").endswith("v1beta1"):
+        return ""
+    for other in obj.every(obj.key.kind):
+        if other.name == obj.name and other.namespace != obj.namespace:
+            return f"; MCAD may take the one of its namesake in the namespace {other.namespace} for its own"
+    return ""
 
 
 def _running(obj: Subject, templates: list[Object]) -> Verdict:

@@ -84,3 +84,15 @@ def test_wrapper_in_backoff_waits_only_if_others_hold_its_room(replicas, other, 
     nodes = [make("v1", "Node", name, status={"allocatable": {"cpu": "1"}}) for name in "ab"]
     verdict = verdict_of(wrapper, mcad("other", state=other), *nodes)
     assert (verdict.state, verdict.phase) == (state, "queued")
+
+
+@pytest.mark.parametrize(("other", "is_said"), [("w", True), ("another", False)])
+def test_mcad_wrapper_whose_name_another_namespace_has_used(other, is_said):
+    item = {"generictemplate": {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}}}
+    spec = {"resources": {"GenericItems": [item]}}
+    wrapper = make(
+        "workload.codeflare.dev/v1beta1", "AppWrapper", "w", spec=spec, status={"state": "Running"}
+    )
+    elsewhere = wrapper | {"metadata": {"name": other, "namespace": "team", "uid": "theirs"}}
+    said = "; MCAD may take the one of its namesake in the namespace team for its own" if is_said else ""
+    assert verdict_of(wrapper, elsewhere).message == f"its Job/j does not exist{said}"
