@@ -52,6 +52,9 @@ def digest_of(content):
 
 
 class Handler(BaseHTTPRequestHandler):
+    # Docker's containerd store tries TLS first, and falls back only if the answer to that begins with HTTP/.
+    default_request_version = "HTTP/1.0"
+
     def do_GET(self):
         registry = self.server
         registry.requests.append(self.path)
