@@ -152,10 +152,11 @@ class Baseline:
     def tests_for(self, mutant):
         by_line = self._data.contexts_by_lineno(str(self._folder / mutant.path))
         tests = {test for line in mutant.lines for test in by_line.get(line, ())}
-        if "" in tests:
-            # It runs on import, so any test that uses its file may depend on it.
-            tests = {test for each in by_line.values() for test in each} - {""} or set(self.durations)
-        return sorted(tests, key=self.durations.get)
+        if "" not in tests:
+            return sorted(tests, key=self.durations.get)
+        # It runs on import, so any test may depend on it. Those that use its file are the likeliest.
+        near = {test for each in by_line.values() for test in each}
+        return sorted(self.durations, key=lambda test: (test not in near, self.durations[test]))
 
 
 def is_killed(folder, mutant, tests, seconds):

@@ -103,3 +103,14 @@ def test_subscription_follows_its_csv(installed, phase, state, culprit):
         olm("Subscription", currentCSV="v2", installedCSV=installed), olm(CSV, "v2", phase=phase)
     )
     assert (verdict.state, verdict.culprit) == (state, culprit)
+
+
+@pytest.mark.parametrize("change", [{"phase": "Installing"}, {"reason": "NeedsReinstall"}])
+def test_only_a_fall_from_succeeded_for_ill_health_is_flapping(change):
+    history = [each | change if change.keys() <= each.keys() else each for each in FALL * 2]
+    assert verdict_of(olm(CSV, phase="Succeeded", conditions=history)).state == "ready"
+
+
+@pytest.mark.parametrize(("status", "state"), [("True", "ready"), ("False", "waiting")])
+def test_data_science_cluster_goes_by_each_component(status, state):
+    assert verdict_of(dsc(condition("rayReady", status), phase="Ready")).state == state

@@ -4,8 +4,9 @@ import pytest
 
 from pytest_rayk8s.health.entry import Entry
 from pytest_rayk8s.health.scheduling import could_ever_fit
+from pytest_rayk8s.model import Key
 
-from ...support.objects import brief, condition, make, pod, unschedulable, verdict_of
+from ...support.objects import Clock, brief, condition, make, pod, unschedulable, verdict_of
 from .wording.table import having
 
 
@@ -87,3 +88,10 @@ def test_taints(taint, toleration, fits):
 def test_two_containers_add_up(resources, fits):
     obj = having(pod(), spec={"containers": [{"resources": resources}] * 2})
     assert could_ever_fit(Entry(obj, 0), Entry(node(status={"allocatable": {"cpu": "2"}}), 0)) is fits
+
+
+def test_verdict_changes_when_a_node_that_could_take_the_pod_comes():
+    choosy = having(unschedulable(), spec={"nodeSelector": {"disk": "ssd"}})
+    clock = Clock(choosy, node())
+    assert clock.tracker.verdict(Key.of(choosy)).hopeless
+    assert not clock.put(node("fast", labels={"disk": "ssd"})).tracker.verdict(Key.of(choosy)).hopeless

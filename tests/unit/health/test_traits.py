@@ -2,9 +2,9 @@
 
 import pytest
 
-from pytest_rayk8s import BadInput
+from pytest_rayk8s import BadInput, SetupError
 from pytest_rayk8s.health.registry import rule_for, ruled_kinds
-from pytest_rayk8s.health.traits import Traits, all_traits, role_labels, roles_of, traits_of
+from pytest_rayk8s.health.traits import Traits, all_traits, load_rules, role_labels, roles_of, traits_of
 from pytest_rayk8s.model import Kind
 
 from ...support.objects import make
@@ -102,3 +102,14 @@ def test_trait_of_the_wrong_type_is_named(rule, trait):
 )
 def test_roles_of(api_version, kind, spec, roles):
     assert roles_of(make(api_version, kind, "x", spec=spec)) == roles
+
+
+def test_installed_packages_rules_are_loaded_and_a_broken_one_is_named(tmp_path, monkeypatch):
+    package = tmp_path / "theirs-1.0.dist-info"
+    package.mkdir()
+    (package / "METADATA").write_text("Name: theirs\nVersion: 1.0\n")
+    (package / "entry_points.txt").write_text("[pytest_rayk8s.rules]\ntheirs = their_rules\n")
+    (tmp_path / "their_rules.py").write_text("raise KeyError('it ran')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(SetupError, match=r"the rules in their_rules cannot be loaded: KeyError\('it ran'\)"):
+        load_rules.__wrapped__()

@@ -3,9 +3,10 @@
 import pytest
 
 from pytest_rayk8s.health.operators import WELL_KNOWN
+from pytest_rayk8s.health.passive import CONFIGURATION
 from pytest_rayk8s.health.traits import all_traits, roles_of
 
-from ...support.objects import brief, event, make, pod, verdict_of
+from ...support.objects import brief, crashing_pod, event, make, pod, verdict_of
 
 
 def stuck(reason, message=""):
@@ -84,6 +85,25 @@ def test_phases_of_a_kind_without_a_rule(words, state, phase):
 def test_each_of_kubeflows_kinds_has_its_own_field(kind, field):
     job = make("kubeflow.org/v1", kind, "j", spec={f"{field}ReplicaSpecs": {"Worker": {}}})
     assert roles_of(job) == {"worker"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "is_retried"),
+    [
+        *(("PyTorchJob", "pytorch", True), ("PaddleJob", "paddle", True), ("TFJob", "tf", False)),
+        *(("XGBoostJob", "xgb", False), ("JAXJob", "jax", False), ("MPIJob", "mpi", False)),
+        ("MXJob", "mx", False),
+    ],
+)
+def test_each_of_kubeflows_kinds_has_its_own_restart_policy(kind, field, is_retried):
+    spec = {f"{field}ReplicaSpecs": {"Worker": {}}, "runPolicy": {"backoffLimit": 9}}
+    job = make("kubeflow.org/v1", kind, "j", spec=spec)
+    worker = crashing_pod("p", job, {"training.kubeflow.org/replica-type": "worker"})
+    assert verdict_of(job, worker).state == ("waiting" if is_retried else "error")
+
+
+def test_kinds_that_are_mere_configuration(snapshot):
+    assert {group: " ".join(kinds) for group, kinds in CONFIGURATION.items()} == snapshot
 
 
 def test_operators_are_known_by_their_deployments_names(snapshot):

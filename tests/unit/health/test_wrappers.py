@@ -96,3 +96,11 @@ def test_mcad_wrapper_whose_name_another_namespace_has_used(other, is_said):
     elsewhere = wrapper | {"metadata": {"name": other, "namespace": "team", "uid": "theirs"}}
     said = "; MCAD may take the one of its namesake in the namespace team for its own" if is_said else ""
     assert verdict_of(wrapper, elsewhere).message == f"its Job/j does not exist{said}"
+
+
+def test_mcad_wrapper_that_says_completed_over_a_failed_job():
+    wrapper = make("workload.codeflare.dev/v1beta1", "AppWrapper", "w", status={"state": "Completed"})
+    job = make("batch/v1", "Job", "j", wrapper, status={"conditions": [condition("Failed")]})
+    verdict = verdict_of(wrapper, job)
+    assert verdict.phase == "failed"
+    assert verdict.message.endswith("(AppWrapper/w: says Completed, but what it ran has failed)")
