@@ -9,7 +9,15 @@ from uv import find_uv_bin
 
 from ..support import ROOT
 
-TEST_TOOLS = ["hypothesis", "jubilant", "psutil", "pytest-asyncio", "pytest-timeout", "pytest-xdist"]
+TEST_TOOLS = [
+    "hypothesis",
+    "jubilant",
+    "psutil",
+    "pytest-asyncio",
+    "pytest-timeout",
+    "pytest-xdist",
+    "syrupy",
+]
 
 
 def run(*command, cwd=None):
