@@ -360,8 +360,12 @@ def _object(
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
 
 
+def as_quantities(amounts: Mapping[str, Amount] | None) -> dict[str, str]:
+    return {name: as_quantity(name, amount) for name, amount in (amounts or {}).items()}
+
+
 def _devices(gpus: int, resources: Mapping[str, Amount] | None) -> dict[str, str]:
-    devices = {name: as_quantity(name, amount) for name, amount in (resources or {}).items()}
+    devices = as_quantities(resources)
     if gpus:
         devices[GPU] = as_quantity("gpus", gpus)
     return devices

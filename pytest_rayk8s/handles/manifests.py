@@ -27,11 +27,7 @@ def capacity(
 ) -> dict[str, str]:
     given = (("cpu", "cpu", cpu), ("memory", "memory", memory), (build.GPU, "gpus", gpus))
     usual = {name: build.as_quantity(word, value) for name, word, value in given if value is not None}
-    return quantities(resources) | usual
-
-
-def quantities(amounts: Mapping[str, build.Amount] | None) -> dict[str, str]:
-    return {name: build.as_quantity(name, amount) for name, amount in (amounts or {}).items()}
+    return build.as_quantities(resources) | usual
 
 
 def taints(given: Iterable[Taint] | Mapping[str, str]) -> list[Object]:

@@ -345,8 +345,8 @@ class BaseSandbox:
             [topology] if isinstance(topology, str) else topology,
             cohort or "",
             preemption or {},
-            own_manifests.quantities(borrowing_limit),
-            own_manifests.quantities(lending_limit),
+            build.as_quantities(borrowing_limit),
+            build.as_quantities(lending_limit),
         )
         return self._make_queue(request).wait_ready(idle_period=0, timeout=60)
 
