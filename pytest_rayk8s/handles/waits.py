@@ -116,12 +116,16 @@ def open_faults(scope: Scope) -> list[Fault]:
     """Those of this sandbox that no wait raised, no goal asked for and no tolerance covered."""
     if not scope.made:
         return []
+    return _known_open_faults(scope)
+
+
+def _known_open_faults(scope: Scope) -> list[Fault]:
     return [fault for fault in scope.store.contents(scope.namespace).open_faults if scope.guard.covers(fault)]
 
 
 def raise_open_faults(scope: Scope, when: str) -> None:
     """For a wait that has no target. That closes them."""
-    faults = [each for each in scope.store.contents(scope.namespace).open_faults if scope.guard.covers(each)]
+    faults = _known_open_faults(scope)
     if faults:
         finding = finding_for(scope, faults, when)
         scope.store.close_faults(faults)
