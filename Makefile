@@ -8,6 +8,11 @@ KIND = --rayk8s-provider kind
 STACKS ?= kueue appwrapper mcad
 STACK_TESTS = $(PYTEST) $(EMBEDDED) -n 3 --rayk8s-stack appwrapper tests/stacks/test_stacks.py
 
+# The tests ask no container registry for an operator's program. The demo runs as a user's first test would.
+ifneq ($(MAKECMDGOALS),demo)
+export RAYK8S_BUILD = 1
+endif
+
 .PHONY: setup manual demo test lint test-promises test-lifetime test-stacks test-sdk sdk-setup test-packaging
 .PHONY: ray-setup test-kind-ray test-versions test-verbs test-kind-verbs
 .PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak coverage mutants mistakes mistakes-kind

@@ -7,10 +7,12 @@ import time
 from pathlib import Path
 
 from pytest_rayk8s import Rayk8sError, build, stack_named
+from pytest_rayk8s.host.ports import free_port
 from pytest_rayk8s.kube.client import Client
 from pytest_rayk8s.kube.connection import Connection
 from pytest_rayk8s.model import POD, Key
-from pytest_rayk8s.providers.embedded import control_plane, operators
+from pytest_rayk8s.providers.embedded import control_plane, preparing
+from pytest_rayk8s.settings import Settings
 from pytest_rayk8s.simulate.node import node
 from pytest_rayk8s.simulate.pod import SimulatedPod
 
@@ -19,6 +21,8 @@ class Spawner(contextlib.ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
+        # Nothing is isolated here, so the API server never uses this proxy.
+        self.ports = {"webhooks": free_port()}
 
     def spawn(self, name, command, **tuning):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -36,7 +40,7 @@ def until(check):
 def until_ready():
     """Seconds, with programs, manifests and Python already at hand."""
     programs = control_plane.find_programs("")
-    kuberay = operators.prepare(stack_named("kuberay").components[0], None)
+    [kuberay] = preparing.prepare(stack_named("kuberay").components, Settings(build=True))
     with tempfile.TemporaryDirectory() as name, Spawner(folder := Path(name)) as spawner:
         began = time.time()
         control_plane.make_credentials(folder)
@@ -52,7 +56,7 @@ def until_ready():
         until(lambda: client.api_of(cluster))
         control_plane.start_controllers(spawner, programs)
         flags = ["--enable-leader-election=false", "--metrics-addr=0", "--health-probe-bind-address=0"]
-        spawner.spawn("kuberay", [kuberay.program, f"--kubeconfig={kubeconfig}", *flags])
+        spawner.spawn("kuberay", [kuberay.program.path, f"--kubeconfig={kubeconfig}", *flags])
         client.create(node("node", 1, {"cpu": "8", "memory": "8Gi"}))
         client.create(cluster)
 

@@ -42,6 +42,8 @@ class Settings:
     strict: bool = False
     #: By component.
     configure: Mapping[str, Configuration] = field(default_factory=dict)
+    build: bool = False
+    isolation: str = "auto"
 
     @property
     def stack(self) -> str:
@@ -91,6 +93,8 @@ def read_settings(*sources: Source) -> Settings:
         mirror=given.path("mirror"),
         strict=given.switch("strict", default=os.environ.get("CI", "").lower() not in ("", *_NO)),
         configure=configuration.overlay(*map(configuration.from_text, given.weakest_first("configure"))),
+        build=given.switch("build"),
+        isolation=given.choice("isolation", ("auto", "always", "never")),
     )
 
 

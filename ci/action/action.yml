@@ -41,6 +41,15 @@ runs:
         key: ${{ steps.names.outputs.prefix }}
         restore-keys: ${{ steps.names.outputs.prefix }}
 
+    # Ubuntu forbids the user namespaces in which embedded isolates operators. A self-hosted runner is left as it is.
+    - name: Allow user namespaces
+      if: ${{ runner.environment == 'github-hosted' && runner.os == 'Linux' && inputs.provider != 'kind' }}
+      shell: bash
+      run: |
+        if [[ $(sysctl -n kernel.apparmor_restrict_unprivileged_userns 2>/dev/null) == 1 ]]; then
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+        fi
+
     - name: Run pytest
       id: pytest
       shell: bash

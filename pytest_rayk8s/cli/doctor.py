@@ -15,6 +15,7 @@ from ..host.machine import NEEDS_POSIX, is_posix, this_machine
 from ..host.on_path import on_path
 from ..host.sources import Wanted
 from ..providers import ownership
+from ..providers.embedded.isolation import bubblewrap
 from ..providers.kind.engine import find_engine
 from ..stacks.builtin import codeflare
 from .output import paint
@@ -37,6 +38,7 @@ def doctor(options: argparse.Namespace) -> int:
             *_machine(),
             *_engine(),
             *_programs(),
+            *_isolation(),
             *_memory(),
             *_inotify(),
             *_folders(),
@@ -89,6 +91,19 @@ def _program(name: str, own: Path | None, wanted: Wanted) -> Finding:
         )
     origins = ", or else ".join(source.origin for source in wanted.sources)
     return Finding("ok", f"{name}: when first needed, it comes from {origins}")
+
+
+def _isolation() -> Iterator[Finding]:
+    # Nothing is fetched for the sake of a look.
+    has_bubblewrap = on_path("bwrap") or programs.wanted("bwrap").in_cache()
+    obstacle = bubblewrap.obstacle() if has_bubblewrap else bubblewrap.known_obstacle()
+    if obstacle:
+        what = f"isolation: {obstacle.reason}, so embedded runs only operators that have a recipe"
+        yield Finding("warning", what, obstacle.remedy)
+    elif has_bubblewrap:
+        yield Finding("ok", "isolation: bubblewrap works, so embedded can run any operator")
+    else:
+        yield Finding("ok", "isolation: no setting forbids it; bubblewrap is fetched when first needed")
 
 
 def _memory() -> Iterator[Finding]:

@@ -22,21 +22,34 @@ _FLAGS = ("-mod=mod", "-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false
 ARCHITECTURE = this_machine().architecture
 
 
-def module_config(module: str, version: str) -> Path:
-    """A folder that holds the `config` folder of this `version` of `module`."""
+def module_config(module: str, version: str, name: str = "config") -> Path:
+    """A folder that holds the folder `name` of this `version` of `module`, and no other."""
 
     def fill(folder: Path) -> None:
-        source = _download(module, version) / "config"
+        source = _download(module, version) / name
         if not source.is_dir():
-            raise SetupError(f"the Go module {module}@{version} has no config folder")
-        toolchain.copy_module(source, folder / "config")
+            raise SetupError(f"the Go module {module}@{version} has no {name} folder")
+        toolchain.copy_module(source, folder / name)
 
-    return cached("modules", f"{module}@{version}", fill)
+    return cached("modules", _config_key(module, version, name), fill)
 
 
-def has_module_config(module: str, version: str) -> bool:
+def has_module_config(module: str, version: str, name: str = "config") -> bool:
     """Whether `module_config` has fetched it before."""
-    return seal.is_sealed(entry("modules", f"{module}@{version}"))
+    return seal.is_sealed(entry("modules", _config_key(module, version, name)))
+
+
+def _config_key(module: str, version: str, name: str) -> str:
+    return f"{module}@{version}" if name == "config" else f"{module}@{version}-{name}"
+
+
+def has_built(module: str, version: str, package: str) -> bool:
+    """Whether `build` has made it for this machine before."""
+    return seal.is_sealed(entry("operators", _build_key(module, version, package, this_machine().system)))
+
+
+def _build_key(module: str, version: str, package: str, system: str) -> str:
+    return f"{module}@{version}-{package}-{system}-{ARCHITECTURE}"
 
 
 def build(module: str, version: str, package: str, system: str = "") -> Path:
@@ -56,7 +69,7 @@ def build(module: str, version: str, package: str, system: str = "") -> Path:
         _compile(f"{module}@{version}", source, package, folder / "manager", system)
         shutil.rmtree(source)
 
-    return cached("operators", f"{module}@{version}-{package}-{system}-{ARCHITECTURE}", fill) / "manager"
+    return cached("operators", _build_key(module, version, package, system), fill) / "manager"
 
 
 def sources(

@@ -61,11 +61,7 @@ class Child:
             raise
         _running.add(self)
 
-    def stop(self, grace: float = 0) -> None:
-        if grace and self.process.poll() is None:
-            self.process.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self.process.wait(grace)
+    def stop(self) -> None:
         if self.process.poll() is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
@@ -84,16 +80,18 @@ def run(
     timeout: float,
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
-    feed: str = "",
+    feed: str | Path = "",
     check: bool = True,
     meanwhile: Callable[[subprocess.Popen[bytes]], object] | None = None,
 ) -> subprocess.CompletedProcess[str]:
     """Run a program to its end. With `check`, failure is a `SetupError` with the end of its output.
 
+    `feed` is its input: text, or a file.
     `meanwhile` is called once the program has started, and ends it by raising.
     """
     words = [Path(command[0]).name, *map(str, command[1:3])]
-    with _scratch(feed) as given, _scratch() as out, _scratch() as err:
+    given = feed.open("rb") if isinstance(feed, Path) else _scratch(feed)
+    with given, _scratch() as out, _scratch() as err:
         child = Child(
             command, environment() if env is None else env, cwd, stdin=given, stdout=out, stderr=err
         )

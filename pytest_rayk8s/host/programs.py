@@ -24,7 +24,7 @@ _CONDA_HAS_KUBERNETES = ("linux-amd64", "darwin-arm64")
 
 
 def program(name: str) -> Path:
-    """The program `name`: etcd, kubectl, kind, helm or go."""
+    """The program `name`: etcd, kubectl, kind, helm, go, bwrap or crane."""
     return on_path(name) or wanted(name).get() / name
 
 
@@ -141,10 +141,21 @@ def _helm_versions() -> list[str]:
     ]
 
 
+def _bubblewrap() -> Wanted:
+    sources = conda_packages.sources("bubblewrap>=0.11", ("linux-amd64", "linux-arm64"))
+    return Wanted("bubblewrap", sources, "install bubblewrap, and put `bwrap` on PATH")
+
+
+def _crane() -> Wanted:
+    return Wanted("crane", conda_packages.sources("crane>=0.20"), "install crane, and put it on PATH")
+
+
 _WANTED: dict[str, Callable[[], Wanted]] = {
     "etcd": _etcd,
     "kubectl": _kubectl,
     "kind": _kind,
     "helm": _helm,
     "go": toolchain.wanted,
+    "bwrap": _bubblewrap,
+    "crane": _crane,
 }

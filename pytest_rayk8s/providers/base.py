@@ -151,7 +151,7 @@ class OwnProvider(Provider):
         self.folder = record.folder
 
     @classmethod
-    def check(cls, components: Sequence[Component]) -> None:
+    def check(cls, settings: Settings, components: Sequence[Component]) -> None:
         """Before anything is fetched, refuse or warn of `components` that are known not to run here."""
         for component in components:
             warning = codeflare.processor_warning(component)

@@ -11,7 +11,7 @@ from ..fields import Object
 from ..host.cache import progress
 from ..model import CRD, DEPLOYMENT, POD, Key
 from ..report.message import describe, headline
-from ..stacks import Component, edits, install
+from ..stacks import Component, certificates, edits, install
 from ..stacks.render import render
 from ..waiting.live import LiveWait
 from ..waiting.spec import WaitSpec
@@ -37,8 +37,9 @@ def apply_definitions(provider: Provider, prepared: Sequence[Prepared]) -> None:
     for component, objects in prepared:
         install.check_needs(client, component)
         progress.info("installing %s", component)
-        if secret := edits.certificate_secret(objects):
-            edits.give_certificate(component.name, objects, client.find(Key.of(secret)))
+        secret = certificates.certificate_secret(objects)
+        if secret:
+            certificates.give_certificate(component.name, objects, client.find(Key.of(secret)))
         install.apply_definitions(client, component, objects)
 
 

@@ -145,7 +145,7 @@ def _find_or_create(settings: Settings, run: str, dedicated: bool) -> Lease:
             provider.start(stack.components)
             return lease
     own = OWN_PROVIDERS[provider_name(settings)]
-    own.check(stack.components)
+    own.check(settings, stack.components)
     reap()
     plan = Plan(own, settings, stack)
     if dedicated:

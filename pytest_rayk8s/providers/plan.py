@@ -35,6 +35,8 @@ class Plan:
                 facts.append(json.dumps(asdict(each.configuration), sort_keys=True))
         if self.provider.capabilities.runs_code:
             facts += [settings.workers, settings.images.get("node"), settings.kind_config]
+        elif settings.isolation != "auto":
+            facts.append(settings.isolation)
         return of_value(facts)
 
     @cached_property

@@ -84,16 +84,25 @@ class Component:
     probe: Object | None = None
     #: Edits the rendered objects in place.
     adjust: Callable[[list[Object]], None] | None = None
-    #: Gives the arguments with which it runs on embedded; or, as text, why it cannot.
+    #: Gives the arguments with which it runs on embedded as a plain process; or, as text, why it cannot.
+    #: Without a recipe it runs isolated, from its Deployment.
     local: Callable[[Local], Sequence[str]] | str = "it has no `local` recipe"
     #: Merges a test's `config` into the rendered objects. By default it goes into their only ConfigMap.
     set_config: Callable[[list[Object], Object], None] | None = None
     #: What the run and the test have asked for with `configure`.
     configuration: Configuration = field(default_factory=Configuration)
+    #: Its recipe is only for machines on which it cannot be isolated.
+    prefer_isolation: bool = False
+    #: Entries of `resources` to drop from upstream's kustomization, such as one that needs the network.
+    leave_out: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.kustomize, self.manifest, self.chart))) != 1:
             raise SetupError(f"the component {self.name} needs exactly one of kustomize, manifest and chart")
+        if self.leave_out and not (self.kustomize and (self.repository or self.module)):
+            raise SetupError(
+                f"the component {self.name} can leave out only parts of upstream's kustomization"
+            )
         if (self.repository or self.module) and not self.version:
             raise SetupError(f"the component {self.name} needs a version, which is its upstream's tag")
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import base64
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import yaml
 
@@ -12,7 +10,6 @@ from .. import fields
 from ..configuration import merge
 from ..errors import SetupError
 from ..fields import Object
-from ..host.certificates import issue
 
 _RBAC = "rbac.authorization.k8s.io"
 WEBHOOK_KINDS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
@@ -29,6 +26,7 @@ def operator_of(objects: Sequence[Object]) -> Object:
 
 
 def manager_of(deployment: Object) -> Object:
+    """The operator's container. A proxy for its metrics may come before it."""
     containers = fields.items(deployment, "spec.template.spec.containers")
     return next((each for each in containers if each.get("name") == "manager"), containers[0])
 
@@ -66,46 +64,6 @@ def grant(objects: list[Object], name: str, resources: dict[str, list[str]]) -> 
     ]
     role = {"apiVersion": f"{_RBAC}/v1", "kind": "ClusterRole", "metadata": {"name": name}, "rules": rules}
     objects += [role, binding(name, name, *account_of(operator_of(objects)))]
-
-
-def client_configs(objects: Sequence[Object]) -> Iterator[Object]:
-    """Each place that says how the API server reaches a webhook."""
-    for obj in objects:
-        hooks = fields.items(obj, "webhooks") if obj["kind"] in WEBHOOK_KINDS else []
-        for holder in [*hooks, fields.mapping(obj, "spec.conversion.webhook")]:
-            if config := fields.mapping(holder, "clientConfig"):
-                yield config
-
-
-def give_certificate(name: str, objects: Sequence[Object], present: Object | None = None) -> dict[str, bytes]:
-    """Fill in the webhook's certificate, which the operator would otherwise make and then wait to be mounted.
-
-    One that is `present` in the cluster stays. Gives the files, or none if there are no webhooks.
-    """
-    configs = [config for config in client_configs(objects) if "service" in config]
-    if not configs:
-        return {}
-    files = {key: base64.b64decode(value) for key, value in fields.mapping(present, "data").items()}
-    if "ca.crt" not in files:
-        hosts = {"{name}.{namespace}.svc".format(**config["service"]) for config in configs}
-        # With a name missing, the operators' certificate rotator replaces it.
-        identity = issue(f"{name}-ca", hosts=[f"{name}-ca", *sorted(hosts)], use_rsa=True)
-        pair = {"crt": identity.certificate_pem, "key": identity.key_pem}
-        files = {f"{role}.{part}": pem for role in ("ca", "tls") for part, pem in pair.items()}
-    encoded: dict[str, Any] = {key: base64.b64encode(value).decode() for key, value in files.items()}
-    if secret := certificate_secret(objects):
-        secret["data"] = encoded
-    for config in configs:
-        config["caBundle"] = encoded["ca.crt"]
-    return files
-
-
-def certificate_secret(objects: Sequence[Object]) -> Object | None:
-    """The empty Secret in which an operator that manages its own certificate keeps it."""
-    for secret in of_kind(objects, "Secret"):
-        if fields.text(secret, "metadata.name").endswith("webhook-server-cert") and not secret.get("data"):
-            return secret
-    return None
 
 
 def fit_small_machine(deployment: Object) -> None:

@@ -6,11 +6,13 @@ import json
 import tempfile
 from pathlib import Path
 
+import yaml
+
 from .. import fields
 from ..errors import SetupError
 from ..fields import Object
 from ..files.objects import from_text, load
-from ..host import download, golang
+from ..host import download, golang, toolchain
 from ..host.cache import cached, progress
 from ..host.folders import CannotWrite, temporary_folder, writing
 from ..host.processes import run
@@ -48,19 +50,18 @@ def source_root(component: Component, mirror: Path | None, prefer_module: bool) 
         if mirrored.is_dir():
             return mirrored / component.module_folder
     if component.module and (prefer_module or component.build_image or not component.repository):
-        return golang.module_config(component.module, component.version)
+        return golang.module_config(component.module, component.version, _top_folder(component) or "config")
     return _from_github_or_module(component)
 
 
 def _from_github_or_module(component: Component) -> Path:
     repository, module, version = component.repository, component.module, component.version
-    can_use_module = bool(module) and _lies_in_config(component)
+    folder = _top_folder(component)
+    can_use_module = bool(module and folder)
     # Once the module has stood in, no run waits for GitHub again.
-    has_only_module = golang.has_module_config(module, version) and not download.has_repository_tag(
-        repository, version
-    )
-    if can_use_module and has_only_module:
-        return golang.module_config(module, version)
+    has_module = can_use_module and golang.has_module_config(module, version, folder)
+    if has_module and not download.has_repository_tag(repository, version):
+        return golang.module_config(module, version, folder)
     try:
         return download.repository_tag(repository, version) / component.module_folder
     except download.DownloadFailed as error:
@@ -68,7 +69,7 @@ def _from_github_or_module(component: Component) -> Path:
     if can_use_module:
         progress.info("%s did not come from GitHub; trying its Go module", component)
         try:
-            return golang.module_config(module, version)
+            return golang.module_config(module, version, folder)
         except CannotWrite:
             raise
         except SetupError as error:
@@ -77,10 +78,13 @@ def _from_github_or_module(component: Component) -> Path:
     raise SetupError("\n".join([*failures, advice]))
 
 
-def _lies_in_config(component: Component) -> bool:
-    """That is the only folder of a module that we keep."""
+def _top_folder(component: Component) -> str:
+    """The folder of its module in which its objects lie, which is the only one that we keep."""
     path = component.kustomize or component.chart or component.manifest
-    return isinstance(path, (str, Path)) and Path(path).parts[:1] == ("config",)
+    if not isinstance(path, (str, Path)) or Path(path).is_absolute() or "://" in str(path):
+        return ""
+    parts = Path(path).parts
+    return parts[0] if parts and parts[0] != ".." else ""
 
 
 def as_shipped(component: Component, mirror: Path | None, *, prefer_module: bool) -> list[Object]:
@@ -94,7 +98,8 @@ def as_shipped(component: Component, mirror: Path | None, *, prefer_module: bool
     # Kustomize and YAML take seconds over KubeRay's CRDs.
     source = (root / component.kustomize).resolve()
     digest = digests.of_files(source, digests.kustomize_inputs(source))
-    folder = cached("rendered", f"{component.name}-{component.version}-{digest}", fill)
+    name = "-".join([component.name, component.version, *component.leave_out, digest])
+    folder = cached("rendered", name, fill)
     objects: list[Object] = json.loads((folder / "objects.json").read_bytes())
     return objects
 
@@ -104,11 +109,30 @@ def _read(component: Component, root: Path | None) -> list[Object]:
         folder = (root or Path()) / component.kustomize
         if not folder.is_dir():
             raise SetupError(f"{component} has no kustomize folder {folder}")
-        return from_text(run([program("kubectl"), "kustomize", folder], timeout=120).stdout, str(folder))
+        if root and component.leave_out:
+            return _kustomize_without(component, root)
+        return _kustomize(folder)
     if component.chart:
         return _from_chart(component, root / component.chart if root else component.chart)
     inside = root and isinstance(component.manifest, (str, Path))
     return load(root / str(component.manifest) if root and inside else component.manifest)
+
+
+def _kustomize(folder: Path) -> list[Object]:
+    return from_text(run([program("kubectl"), "kustomize", folder], timeout=120).stdout, str(folder))
+
+
+def _kustomize_without(component: Component, root: Path) -> list[Object]:
+    """From a copy, in which the kustomization lacks the resources that the component leaves out."""
+    top = _top_folder(component)
+    with writing(temporary_folder()), tempfile.TemporaryDirectory() as copy:
+        toolchain.copy_module(root / top, Path(copy, top))
+        file = Path(copy, component.kustomize, "kustomization.yaml")
+        kustomization = yaml.safe_load(file.read_bytes())
+        resources = kustomization.get("resources") or ()
+        kustomization["resources"] = [each for each in resources if each not in component.leave_out]
+        file.write_text(json.dumps(kustomization))
+        return _kustomize(file.parent)
 
 
 def _from_chart(component: Component, chart: str | Path) -> list[Object]:

@@ -32,6 +32,7 @@ class Job:
             "runner.temp": str(self.temp),
             "runner.os": "Linux",
             "runner.arch": "X64",
+            "runner.environment": "self-hosted",
         }
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_SURROUNDINGS)}
         self.env |= {name.upper().replace(".", "_"): value for name, value in self.context.items()}
@@ -43,6 +44,7 @@ class Job:
             "GITHUB_STEP_SUMMARY": str(self.summary),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "RAYK8S_MIRROR": os.environ.get("RAYK8S_MIRROR", ""),
+            "RAYK8S_BUILD": "1",
             # The clean-up step must not meet other runs' platforms.
             "RAYK8S_STATE_DIR": str(self.folder / "state"),
         }

@@ -150,3 +150,22 @@ def test_workflows_plan_a_matrix(workspace, tmp_path, path):
     jobs = json.loads((tmp_path / "outputs").read_text().removeprefix("json="))["include"]
     assert {tuple(job) for job in jobs} == {("provider", "stack", "k8s")}
     assert len({job["k8s"] for job in jobs}) == 2
+
+
+@pytest.mark.parametrize(
+    ("runner", "restricted", "is_changed"),
+    [("github-hosted", 1, True), ("github-hosted", 0, False), ("self-hosted", 1, False)],
+)
+def test_user_namespaces_are_allowed_only_on_githubs_own_runners(
+    workspace, tmp_path, runner, restricted, is_changed
+):
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    for name, script in {"sysctl": f"echo {restricted}", "sudo": 'echo "as root: $*"'}.items():
+        (tools / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tools / name).chmod(0o755)
+    job = Job(workspace, {})
+    job.context["runner.environment"] = runner
+    job.env["PATH"] = f"{tools}{os.pathsep}{job.env['PATH']}"
+    assert job.run(provider="embedded", args=only("test_passes")).failed == []
+    assert ("as root: sysctl kernel.apparmor_restrict_unprivileged_userns=0" in job.log) == is_changed

@@ -16,7 +16,8 @@ class Project:
     def __init__(self, pytester, monkeypatch, provider):
         self.pytester, self.path, self.state = pytester, pytester.path, pytester.path / "state"
         self.started = []
-        for name in [name for name in os.environ if name.startswith("RAYK8S_") and name != "RAYK8S_MIRROR"]:
+        kept = ("RAYK8S_MIRROR", "RAYK8S_BUILD")
+        for name in [name for name in os.environ if name.startswith("RAYK8S_") and name not in kept]:
             monkeypatch.delenv(name)
         for name in ("CI", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"):
             monkeypatch.delenv(name, raising=False)

@@ -6,10 +6,13 @@ import base64
 import json
 from pathlib import Path
 
+from ... import fields
 from ...host.cache import write_private
 from ...host.certificates import issue
 from ...host.ports import free_port
 from ...host.programs import control_plane, program
+from ...kube.client import Client
+from ...model import Key
 from .control import Control
 
 STORAGE = ("etcd", "kube-apiserver")
@@ -57,6 +60,14 @@ def write_kubeconfig(path: Path, folder: Path, server: str, token: str = "") -> 
         "contexts": [{"name": folder.name, "context": {"cluster": folder.name, "user": folder.name}}],
     }
     return write_private(path, json.dumps(config, indent=1))
+
+
+def token_for(client: Client, namespace: str, account: str) -> str:
+    """A token of this service account, which is made if need be."""
+    metadata = {"name": account, "namespace": namespace}
+    key = Key.of(client.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
+    request = {"spec": {"expirationSeconds": 365 * 24 * 3600}}
+    return fields.text(client.call("POST", client.path(key, "token"), body=request), "status.token")
 
 
 def _flags(options: dict[str, object]) -> list[str]:
@@ -115,9 +126,14 @@ def start_storage(control: Control, programs: dict[str, Path]) -> str:
         "enable-priority-and-fairness": "false",
         "profiling": "false",
     }
-    # It allocates heavily while it starts, so it collects garbage less often.
     control.spawn(
-        "kube-apiserver", [programs["kube-apiserver"], *_flags(server)], GOGC="300", GOMEMLIMIT="1GiB"
+        "kube-apiserver",
+        [programs["kube-apiserver"], *_flags(server)],
+        # It allocates heavily while it starts, so it collects garbage less often.
+        GOGC="300",
+        GOMEMLIMIT="1GiB",
+        # It asks its proxy for a webhook by the Service's name, so no manifest or certificate has to change.
+        HTTPS_PROXY=f"http://127.0.0.1:{control.ports['webhooks']}",
     )
     return f"https://127.0.0.1:{port}"
 

@@ -26,9 +26,11 @@ from ...suppressing import logged
 from ...waiting.lines import operator_from
 from ..base import Capabilities, NodeRequest, OwnProvider
 from ..ownership import Record
-from . import control_plane, nodes, operators
+from . import control_plane, nodes, operators, preparing
 from .control import Control, how_it_ended, start_daemon
 from .control_plane import CONTROLLERS, STORAGE
+from .launches import Launch
+from .preparing import Prepared
 
 _START_TIMEOUT = 120
 _STOP_TIMEOUT = 2
@@ -44,7 +46,7 @@ class Embedded(OwnProvider):
     def __init__(self, settings: Settings, record: Record) -> None:
         super().__init__(settings, record)
         #: The operators that this process has started.
-        self._running: dict[str, operators.Running] = {}
+        self._running: dict[str, Launch] = {}
 
     @property
     def simulator(self) -> Control:
@@ -53,19 +55,20 @@ class Embedded(OwnProvider):
     @classmethod
     def contents(cls, settings: Settings, components: Sequence[Component]) -> dict[str, str]:
         found: dict[str, str] = {}
+        prefer_module = preparing.prefers_module(settings)
         for component in components:
-            found |= contents.of_component(component, settings.mirror, prefer_module=True)
+            found |= contents.of_component(component, settings.mirror, prefer_module=prefer_module)
         return found
 
     @classmethod
-    def check(cls, components: Sequence[Component]) -> None:
+    def check(cls, settings: Settings, components: Sequence[Component]) -> None:
         for component in components:
-            if component.manages and isinstance(component.local, str):
-                raise operators.refuse(component)
+            if component.manages:
+                preparing.runs_isolated(component, settings)
 
     def start(self, components: Sequence[Component]) -> None:
         self._programs = control_plane.find_programs(self.settings.k8s)
-        prepared = [operators.prepare(component, self.settings.mirror) for component in components]
+        prepared = preparing.prepare(components, self.settings)
         progress.info(
             "starting an embedded platform with %s", ", ".join(map(str, components)) or "no operator"
         )
@@ -93,8 +96,8 @@ class Embedded(OwnProvider):
     def install(self, components: Sequence[Component]) -> None:
         for component in components:
             install.check_needs(self.client, component)
-            self.check([component])
-            prepared = operators.prepare(component, self.settings.mirror)
+            self.check(self.settings, [component])
+            [prepared] = preparing.prepare([component], self.settings)
             operators.apply_fixed(self.client, prepared)
             if edits.of_kind(prepared.objects, "CustomResourceDefinition"):
                 # Its garbage collector would learn of the new kinds up to 30 seconds late.
@@ -109,7 +112,7 @@ class Embedded(OwnProvider):
 
     def start_operator(self, component: Component) -> None:
         self.control.ask("spawn", name=component.name)
-        operators.prove(self.client, self.control, self._running[component.name])
+        operators.prove(self.client, self.control, component, self._running[component.name])
 
     def set_node_running(self, name: str, is_running: bool) -> None:
         nodes.set_running(self.client, self.control, name, is_running)
@@ -129,7 +132,7 @@ class Embedded(OwnProvider):
 
         kill_daemon(self.folder)
 
-    def _run_operator(self, prepared: operators.Prepared) -> None:
+    def _run_operator(self, prepared: Prepared) -> None:
         running = operators.run(self.client, self.control, prepared)
         if running:
             self._running[prepared.component.name] = running
@@ -147,7 +150,7 @@ class Embedded(OwnProvider):
             return True
         return False
 
-    def _saved_state(self, prepared: Sequence[operators.Prepared]) -> Path:
+    def _saved_state(self, prepared: Sequence[Prepared]) -> Path:
         """etcd's data with the stack's CRDs and roles in it, which saves half of each start."""
 
         def fill(folder: Path) -> None:
@@ -166,7 +169,9 @@ class Embedded(OwnProvider):
         return cached("states", hashlib.sha256(facts.encode()).hexdigest()[:20], fill)
 
     def _new_control(self) -> Control:
-        ports = {name: self.record.detail(f"ports.{name}", int) for name in ("control", "proxy")}
+        # The daemon of an earlier release has only the first two.
+        names = {"control", "proxy", *self.record.detail("ports", dict)}
+        ports = {name: self.record.detail(f"ports.{name}", int) for name in sorted(names)}
         return Control(self.folder, ports)
 
     def _connect_to_daemon(self) -> None:

@@ -1,23 +1,32 @@
-"""The daemon's two loopback ports: one for its users and the API server, one as the operators' proxy."""
+"""The daemon's loopback ports.
+
+`control` takes the requests of its users, and the API server's for logs.
+`proxy` is the operators' HTTP proxy, and leads to the simulator.
+`webhooks` is the API server's HTTP proxy, and leads to the isolated operators.
+"""
 
 from __future__ import annotations
 
 import json
 import logging
+import socket
 import socketserver
 import ssl
 import threading
 from collections.abc import Callable
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from ...errors import Rayk8sError
 from ...fields import Object
+from ...kube.tunnel import splice
 from .supervisor import Supervisor
 
 if TYPE_CHECKING:
     from ...simulate.simulation import Simulation
+    from .isolation.pods import OperatorPods
 
 logger = logging.getLogger(__name__)
 Answer = tuple[int, object]
@@ -58,7 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
             status, content = 500, {"message": repr(error)}
         data = (content if isinstance(content, str) else json.dumps(content)).encode()
         self.send_response(status)
-        self.send_header("Content-Length", str(len(data)))
+        if self.command != "CONNECT" or status != 200:
+            self.send_header("Content-Length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)
         if self.afterwards:
@@ -70,17 +80,29 @@ class _Handler(BaseHTTPRequestHandler):
         logger.debug(format, *args)
 
 
+def _tunnel(request: _Handler, operator: socket.socket) -> None:
+    request.close_connection = True
+    with operator:
+        splice(request.connection, operator)
+
+
 class Servers:
     def __init__(self, supervisor: Supervisor) -> None:
         self.answered_stop = threading.Event()
         self._supervisor = supervisor
         self._simulator: Simulation | None = None
+        self._pods: OperatorPods | None = None
+        self._making_pods = threading.Lock()
         folder = supervisor.folder
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(folder / "server.crt", folder / "server.key")
         tls.load_verify_locations(folder / "ca.crt")
         tls.verify_mode = ssl.CERT_REQUIRED
-        servers = {"control": _Server(self._control, tls), "proxy": _Server(self._proxy, None)}
+        servers = {
+            "control": _Server(self._control, tls),
+            "proxy": _Server(self._proxy, None),
+            "webhooks": _Server(self._webhooks, None),
+        }
         self.ports = {name: server.server_address[1] for name, server in servers.items()}
 
     def _proxy(self, request: _Handler, body: bytes) -> Answer:
@@ -88,6 +110,16 @@ class Servers:
         if not self._simulator or request.command == "CONNECT":
             return 502, "nothing is forwarded from an embedded platform"
         return self._simulator.heads.answer(request.command, url.hostname or "", url.path, body)
+
+    def _webhooks(self, request: _Handler, body: bytes) -> Answer:
+        if not self._pods or request.command != "CONNECT":
+            return 502, "nothing is forwarded from an embedded platform"
+        try:
+            operator = self._pods.connect(request.path)
+        except OSError as error:
+            return 502, str(error)
+        request.afterwards = partial(_tunnel, request, operator)
+        return 200, ""
 
     def _control(self, request: _Handler, body: bytes) -> Answer:
         url = urlsplit(request.path)
@@ -98,19 +130,46 @@ class Servers:
         if action == "processes":
             return 200, self._supervisor.processes(asked["after"], asked["timeout"])
         if action == "spawn":
-            self._supervisor.spawn(asked["name"], asked.get("program"))
+            self._spawn(asked["name"], asked.get("program"))
+        elif action == "isolate":
+            self._operator_pods(asked["server"]).start(asked)
+        elif action == "problem" and self._pods:
+            return 200, {"problem": self._pods.problem_of(asked["name"], asked["webhooks"])}
         elif action == "stop":
             request.afterwards = self.answered_stop.set
             self._supervisor.stop()
         elif action == "simulate":
             self._simulate(asked["server"])
         elif action == "halt":
-            self._supervisor.halt(asked["name"])
+            self._halt(asked["name"])
         elif self._simulator and action in self._simulator.actions:
             return 200, self._simulator.actions[action](**asked) or {}
         else:
             return 404, {"message": f"a simulated node cannot {action}"}
         return 200, {}
+
+    def _spawn(self, name: str, program: Object | None) -> None:
+        if self._pods and name in self._pods:
+            if not program:
+                self._pods.start_again(name)
+                return
+            self._pods.forget(name)
+        self._supervisor.spawn(name, program)
+
+    def _halt(self, name: str) -> None:
+        if self._pods and name in self._pods:
+            self._pods.stop(name)
+        else:
+            self._supervisor.halt(name)
+
+    def _operator_pods(self, server: str) -> OperatorPods:
+        # Imported late, since most stacks isolate nothing.
+        from .isolation.pods import OperatorPods
+
+        with self._making_pods:
+            if not self._pods:
+                self._pods = OperatorPods(self._supervisor, server)
+            return self._pods
 
     def _simulate(self, server: str) -> None:
         # Imported late, so that the API server is already starting meanwhile.

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import subprocess
 import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ...errors import SetupError
@@ -22,8 +25,10 @@ class Supervisor:
         self._exits: dict[str, int] = {}
         self._changes = 0
         self._changed = threading.Condition()
+        # bubblewrap dies with the thread that started it, so that must be one which lasts.
+        self._starter = ThreadPoolExecutor(max_workers=1)
 
-    def spawn(self, name: str, program: Object | None) -> None:
+    def spawn(self, name: str, program: Object | None, pass_fds: Sequence[int] = ()) -> None:
         """Start a program in place of any of that name; with none given, the same one again."""
         with self._changed:
             if self.stopping.is_set():
@@ -32,20 +37,32 @@ class Supervisor:
                 old.stop()
             self._programs[name] = program = program or self._programs[name]
             with (self.folder / "logs" / f"{name}.log").open("ab") as log:
-                child = Child(
-                    program["command"], program["env"], self.folder, stdout=log, stderr=subprocess.STDOUT
-                )
+                child = self._starter.submit(
+                    Child,
+                    program["command"],
+                    program["env"],
+                    self.folder,
+                    stdout=log,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=pass_fds,
+                ).result()
             self._children[name] = child
             self._exits.pop(name, None)
             self._announce()
         threading.Thread(target=self._await_exit, args=(name, child), daemon=True).start()
 
-    def halt(self, name: str) -> None:
-        """End a program as its pod would be ended. That does not count as an exit."""
+    def halt(self, name: str, terminate: Callable[[], None] | None = None) -> None:
+        """End a program as its pod would be ended. That does not count as an exit.
+
+        `terminate` sends SIGTERM, where the process to get it is not the one that we started.
+        """
         with self._changed:
             child = self._children.pop(name, None)
             if child:
-                child.stop(_GRACE)
+                (terminate or child.process.terminate)()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.process.wait(_GRACE)
+                child.stop()
             self._exits.pop(name, None)
             self._announce()
 

@@ -5,18 +5,16 @@ from __future__ import annotations
 import hashlib
 import io
 import json
-import struct
 import tarfile
 from pathlib import Path
 
 from ...errors import SetupError
+from ...host import elf
 from ...host.golang import ARCHITECTURE
 from .engine import Engine
 
 CTR = ("ctr", "--namespace=k8s.io", "images")
 _SOURCE = "rayk8s.dev/source"
-# The type of the ELF header that names a dynamic loader.
-_NEEDS_LOADER = struct.pack("<I", 3)
 
 
 def id_in(engine: Engine, image: str) -> str:
@@ -66,9 +64,8 @@ def full_name(image: str) -> str:
 
 def from_program(name: str, program: Path, archive: Path) -> str:
     """Write an image that holds only `/manager` and an empty `/tmp`, and give its name."""
-    content = program.read_bytes()
-    _check_static(program, content)
-    layer = _tar({"manager": content, "tmp/": b""})
+    _check_static(program)
+    layer = _tar({"manager": program.read_bytes(), "tmp/": b""})
     digest = hashlib.sha256(layer).hexdigest()
     configuration = {
         "architecture": ARCHITECTURE,
@@ -97,10 +94,10 @@ def _tar(files: dict[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def _check_static(program: Path, content: bytes) -> None:
+def _check_static(program: Path) -> None:
     advice = "build it with CGO_ENABLED=0 GOOS=linux"
-    if content[:5] != b"\x7fELF\x02" or len(content) < 64:
+    described = elf.describe(program)
+    if not described:
         raise SetupError(f"{program} is not a 64-bit Linux program; {advice}")
-    (start,), (size, count) = struct.unpack_from("<Q", content, 32), struct.unpack_from("<HH", content, 54)
-    if any(content[at : at + 4] == _NEEDS_LOADER for at in range(start, start + size * count, size or 1)):
+    if described.needs_libraries:
         raise SetupError(f"{program} needs shared libraries, and its image has none; {advice}")

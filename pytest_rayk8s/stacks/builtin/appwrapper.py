@@ -67,4 +67,5 @@ APPWRAPPER = Component(
     probe=PROBE,
     adjust=_adjust,
     local=_local,
+    prefer_isolation=True,
 )

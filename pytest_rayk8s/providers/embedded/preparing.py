@@ -1,0 +1,150 @@
+"""All that an operator needs before a platform exists: its objects, its program, and a way to run."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from ... import fields
+from ...errors import SetupError
+from ...fields import Object
+from ...host import golang, registries
+from ...host.cache import progress
+from ...host.folders import CannotWrite
+from ...host.on_path import on_path
+from ...host.processes import together
+from ...host.registries import Program
+from ...model import CRD
+from ...settings import Settings
+from ...stacks import Component, edits, install
+from ...stacks.render import as_shipped, finish
+from .isolation import bubblewrap
+
+_FIXED_KINDS = (CRD.name, "Namespace", *install.RBAC_KINDS)
+_TURNED_OFF = bubblewrap.Obstacle(
+    "--rayk8s-isolation is `never`", "drop that option, or use --rayk8s-provider kind"
+)
+
+
+@dataclass
+class Prepared:
+    component: Component
+    objects: list[Object]
+    #: The operator's container as upstream ships it. Empty for a component without an operator.
+    shipped: Object = field(default_factory=dict)
+    is_isolated: bool = False
+    #: None for a component without an operator.
+    program: Program | None = None
+
+    @property
+    def fixed(self) -> list[Object]:
+        """The objects that are the same in every run. CRDs get their conversion webhook later."""
+        found = edits.of_kind(self.objects, *_FIXED_KINDS)
+        for index, obj in enumerate(found):
+            if converts(obj):
+                found[index] = obj | {"spec": obj["spec"] | {"conversion": {"strategy": "None"}}}
+        return found
+
+    @property
+    def rest(self) -> list[Object]:
+        """The objects that are applied with the operator."""
+        return [obj for obj in self.objects if obj["kind"] not in _FIXED_KINDS or converts(obj)]
+
+
+def converts(obj: Object) -> bool:
+    return fields.text(obj, "spec.conversion.strategy") == "Webhook"
+
+
+def prefers_module(settings: Settings) -> bool:
+    """Whether manifests come from a Go module before GitHub. Go is not fetched for them alone."""
+    return settings.build or bool(on_path("go"))
+
+
+def prepare(components: Sequence[Component], settings: Settings) -> list[Prepared]:
+    prepared = [_with_objects(component, settings) for component in components]
+    operators = [each for each in prepared if edits.operator_of(each.objects)]
+    # Side by side, so that a machine with no route out waits for the registries only once.
+    found = together(*(partial(_without_compiler, each, settings) for each in operators))
+    for each, program in zip(operators, found, strict=True):
+        component = each.component
+        each.program = program or Program(
+            golang.build(component.module, component.version, component.package), _subcommand(each)
+        )
+    return prepared
+
+
+def runs_isolated(component: Component, settings: Settings) -> bool:
+    """False if it runs by its recipe. Raises if it can do neither here."""
+    has_recipe = not isinstance(component.local, str)
+    if has_recipe and settings.isolation != "always" and not component.prefer_isolation:
+        return False
+    obstacle = _TURNED_OFF if settings.isolation == "never" else bubblewrap.obstacle()
+    if not obstacle:
+        return True
+    if has_recipe and settings.isolation != "always":
+        return False
+    need = "--rayk8s-isolation is `always`" if has_recipe else component.local
+    raise SetupError(
+        f"{component} cannot run on the embedded provider here: {need}, so it needs bubblewrap, "
+        f"and {obstacle.reason}. To go on, {obstacle.remedy}."
+    )
+
+
+def _with_objects(component: Component, settings: Settings) -> Prepared:
+    objects = as_shipped(component, settings.mirror, prefer_module=prefers_module(settings))
+    deployment = edits.operator_of(objects)
+    shipped = copy.deepcopy(edits.manager_of(deployment)) if deployment else {}
+    finish(component, objects)
+    if not edits.operator_of(objects):
+        return Prepared(component, objects)
+    is_isolated = runs_isolated(component, settings)
+    if component.prefer_isolation and not is_isolated:
+        progress.warning("%s cannot be isolated here, so its webhooks may be off", component)
+    return Prepared(component, objects, shipped, is_isolated)
+
+
+def _manager(prepared: Prepared) -> Object:
+    return edits.manager_of(edits.operator_of(prepared.objects))
+
+
+def _subcommand(prepared: Prepared) -> tuple[str, ...]:
+    """What follows the program's name in its container's command."""
+    return tuple((_manager(prepared).get("command") or ())[1:])
+
+
+def _without_compiler(prepared: Prepared, settings: Settings) -> Program | None:
+    """The user's program or the image's. None if it is to come from the Go module."""
+    component = prepared.component
+    if component.binary:
+        return Program(component.binary, _subcommand(prepared))
+    image = component.tagged_image or fields.text(_manager(prepared), "image")
+    is_release = bool(component.version) and image.endswith(f":{component.version}")
+    is_users = component.name in settings.images
+    why_not = "--rayk8s-build is set" if settings.build else "it has no image"
+    if component.module and not is_users:
+        if golang.has_built(component.module, component.version, component.package):
+            return None
+        if not component.image:
+            # A module's own manifests may name a placeholder, or the image of another version.
+            image = image if is_release else ""
+    if image and not settings.build and not component.build_image:
+        try:
+            command = _manager(prepared).get("command") or ()
+            return registries.program_in(image, command, is_release=is_release)
+        except CannotWrite:
+            raise
+        except SetupError as error:
+            why_not = f"its program cannot be taken from {image}: {error}"
+    if not component.module:
+        raise SetupError(
+            f"{component} names no Go module, and {why_not}; give --rayk8s-binary {component.name}=PATH"
+        )
+    if is_users:
+        progress.warning(
+            "%s runs as built from its Go module, and not from %s: %s", component, image, why_not
+        )
+    elif not settings.build:
+        progress.info("%s is built from its Go module: %s", component, why_not)
+    return None
