@@ -15,8 +15,8 @@ from ..kube.client import Applied
 from ..model import CRD, Key, Verdict, kind_of
 from ..stacks.install import in_order, wait_until_served
 from ..suppressing import logged
-from . import addressing, conflicts, dropped, queues, waits
-from .images import prepare_ray_images
+from . import addressing, conflicts, dropped, queues, runtimes, waits
+from .images import prepare_images
 from .scope import Scope
 from .wrapped import check_wrapped
 
@@ -42,11 +42,10 @@ def _apply(scope: Scope, manifest: Object, force: bool, recreate: bool) -> Objec
     scope.redactor.learn(manifest)
     obj = addressing.addressed(scope, manifest)
     key = Key.of(obj)
-    prepare_ray_images(scope, obj)
-    priority_class = queues.priority_class_for(scope.provider.client, obj)
-    if priority_class:
+    prepare_images(scope, obj)
+    for prerequisite in _prerequisites(scope, obj):
         # Like a queue, it is an administrator's to make.
-        _apply(dataclasses.replace(scope, client=scope.provider.client), priority_class, False, False)
+        _apply(dataclasses.replace(scope, client=scope.provider.client), prerequisite, False, False)
     try:
         check_wrapped(scope, obj)
         dropped.check_clusters(scope, obj)
@@ -73,6 +72,12 @@ def _apply(scope: Scope, manifest: Object, force: bool, recreate: bool) -> Objec
     if key.kind == CRD:
         _wait_until_served(scope, obj)
     return applied.object
+
+
+def _prerequisites(scope: Scope, obj: Object) -> list[Object]:
+    """The priority class and the training runtimes that a builder has named in this object."""
+    priority_class = queues.priority_class_for(scope.provider.client, obj)
+    return [each for each in (priority_class, *runtimes.needed_by(scope, obj)) if each]
 
 
 def _find(scope: Scope, obj: Object) -> Object | None:
@@ -112,7 +117,7 @@ def _send(scope: Scope, obj: Object, live: Object | None, force: bool) -> Applie
     if live:
         conflicts.check_templates(obj, live, last_applied)
     try:
-        return scope.client.apply_object(obj)
+        return runtimes.once_known(obj, lambda: scope.client.apply_object(obj))
     except Rejected as refusal:
         if refusal.conflicts:
             trimmed = conflicts.resolved(obj, refusal, live or {}, last_applied, force)

@@ -149,10 +149,20 @@ class AsyncJob(AsyncResource[Job]):
 
 
 class AsyncBatchJob(AsyncJob):
+    sync: BatchJob
+
+    async def logs(self, rank: int | None = None) -> str:
+        return await off_loop(lambda: self.sync.logs(rank))
+
     async def fail(  # type: ignore[override]
-        self, reason: PodFailure, *, log: str | Sequence[str] = "", timeout: float | None = 600
+        self,
+        reason: PodFailure,
+        *,
+        log: str | Sequence[str] = "",
+        timeout: float | None = 600,
+        rank: int | None = None,
     ) -> AsyncBatchJob:
-        await off_loop(lambda: self.sync.fail(reason, log=log, timeout=timeout))
+        await off_loop(lambda: self.sync.fail(reason, log=log, timeout=timeout, rank=rank))
         return self
 
 

@@ -11,6 +11,7 @@ from ..errors import BadInput, Rayk8sError, Rejected, SetupError, WaitFailed
 from ..fields import Object
 from ..health.digest import plain
 from ..health.entry import Entry
+from ..health.ranks import rank_of
 from ..health.replicas import is_up
 from ..health.rules.submission import SUBMISSION
 from ..kube import deadline
@@ -85,11 +86,51 @@ class Job(Resource):
 class BatchJob(Job):
     """Any job but Ray's. It fails only in the ways that a pod can."""
 
+    def logs(self, rank: int | None = None) -> str:
+        """The logs of its pods, oldest first.
+
+        Args:
+            rank: Only those of this node of a training job, or of this index of an indexed Job.
+
+        Raises:
+            BadInput: No pod has that rank.
+
+        >>> assert "loss" in job.logs(rank=0)
+        """
+        return "".join(pod.logs() for pod in self._of_rank(self.pods(), rank))
+
     def fail(  # type: ignore[override]
-        self, reason: PodFailure, *, log: str | Sequence[str] = "", timeout: float | None = 600
+        self,
+        reason: PodFailure,
+        *,
+        log: str | Sequence[str] = "",
+        timeout: float | None = 600,
+        rank: int | None = None,
     ) -> BatchJob:
-        """As `Job.fail`."""
-        return super().fail(reason, log=log, timeout=timeout)
+        """Let one of its simulated pods fail, once it runs.
+
+        Args:
+            reason, log: As for `Pod.fail`.
+            timeout: As for `finish`.
+            rank: The node that fails, as for `logs`. By default, the oldest pod does.
+
+        Raises:
+            BadInput: It has already ended, or no running pod has that rank.
+
+        >>> job.fail("OOMKilled", rank=1)
+        """
+        self._of_rank(self._running_pods("fail()", timeout), rank)[0].fail(reason, log=log)
+        return self
+
+    def _of_rank(self, pods: list[Pod], rank: int | None) -> list[Pod]:
+        if rank is None:
+            return pods
+        chosen = [pod for pod in pods if rank_of(pod.last_seen) == rank]
+        if not chosen:
+            ranks = sorted({rank_of(pod.last_seen) for pod in pods} - {None}, key=str)
+            known = f"it has {', '.join(map(str, ranks))}" if ranks else "none of its pods has a rank"
+            raise BadInput(f"{self.key} has no pod of rank {rank!r}; {known}")
+        return chosen
 
 
 class _Attempt(NamedTuple):

@@ -188,7 +188,8 @@ class BaseSandbox:
                 wrapper["apiVersion"] = "mcad.ibm.com/v1beta1"
             return wrapper
         queue = queue or fields.text(obj, "metadata.labels", QUEUE_LABEL) or self._shared_queue()
-        if wrapping == "appwrapper":
+        # AppWrapper cannot find a TrainJob's pods, which its runtime describes. Kueue can.
+        if wrapping == "appwrapper" and obj.get("kind") != "TrainJob":
             return build.appwrapper(obj, queue=queue)
         return queues.in_queue(obj, getattr(queue, "name", str(queue)))
 

@@ -12,7 +12,7 @@ from ..integrations.sdk_requests import Requests
 from ..model import RAY_CLUSTER, Key
 from ..waiting.offline import split_target
 from .cluster import Cluster
-from .images import prepare_ray_images
+from .images import prepare_images
 from .kinds import handle_for
 from .scope import Scope
 
@@ -35,7 +35,7 @@ class _Host:
     def prepare(self, obj: Object) -> None:
         self._scope.redactor.learn(obj)
         self._adjust_containers(obj)
-        prepare_ray_images(self._scope, obj)
+        prepare_images(self._scope, obj)
 
     def made(self, obj: Object) -> None:
         """The server has answered 201. It does that for reviews too, which are not stored."""

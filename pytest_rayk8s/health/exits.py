@@ -12,6 +12,7 @@ from .clocks import on_our_clock
 from .digest import LogEnding, summarize
 from .entry import Entry
 from .groups import group_of, leads
+from .ranks import torch_rank_of
 
 RECENT = 600.0
 #: How long an exit's log may take to arrive, and the exit of the peer that a victim has lost.
@@ -43,6 +44,8 @@ class Exit:
     #: We saw it happen.
     watched: bool = False
     log_ending: LogEnding | None = None
+    #: Its pod's, in a PyTorch job.
+    rank: int | None = None
 
     @property
     def crash(self) -> Crash:
@@ -74,7 +77,8 @@ class Exit:
         elif self.message.strip():
             # Its termination message.
             parts.append(summarize(self.message))
-        return f"container {self.container}: {', '.join(filter(None, parts))}"
+        place = "" if self.rank is None else f" (node rank {self.rank})"
+        return f"container {self.container}{place}: {', '.join(filter(None, parts))}"
 
 
 def disrupted(pod: Entry) -> bool:
@@ -133,6 +137,7 @@ def _exit(pod: Entry, spec: Object, container: str, ended: Object, count: int, w
         watched=watched,
         seen=pod.seen,
         leads=leads(pod),
+        rank=torch_rank_of(pod.object),
     )
 
 

@@ -1,0 +1,1 @@
+"""The builders behind `build`, by family."""

@@ -1,0 +1,124 @@
+"""What all builders share: their types, names, quantities, priorities and pods."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NewType, Protocol, TypeVar
+
+from .. import fields
+from ..errors import BadInput
+from ..fields import Object
+from ..model import PRIORITY_LABEL, QUEUE_LABEL
+
+# Each is a plain dict when the program runs. Its type tells a checker which handle `apply` gives.
+ClusterManifest = NewType("ClusterManifest", dict[str, Any])
+RayJobManifest = NewType("RayJobManifest", dict[str, Any])
+ServiceManifest = NewType("ServiceManifest", dict[str, Any])
+JobManifest = NewType("JobManifest", dict[str, Any])
+Built = TypeVar("Built", ClusterManifest, RayJobManifest, ServiceManifest, JobManifest)
+
+Amount = float | str
+#: A number, or the name of a WorkloadPriorityClass of the user's own.
+Priority = int | str
+GPU = "nvidia.com/gpu"
+#: A limit takes no room on a node. A head runs a dashboard too, and KubeRay's samples give it this much.
+_MEMORY_LIMIT, _HEAD_MEMORY_LIMIT = "3Gi", "5Gi"
+_OUR_PRIORITY = "rayk8s-priority-"
+
+
+class Named(Protocol):
+    """A handle, plain or awaited."""
+
+    @property
+    def name(self) -> str: ...
+
+
+def priority_class(priority: Priority) -> str:
+    """The name of its WorkloadPriorityClass. For a number, `apply` makes that class."""
+    if isinstance(priority, str):
+        return priority
+    if isinstance(priority, bool) or not isinstance(priority, int) or not -(2**31) <= priority < 2**31:
+        raise BadInput(f"priority is a 32-bit whole number or the name of a class, not {priority!r}")
+    return f"{_OUR_PRIORITY}{priority}"
+
+
+def priority_in(class_name: str) -> int | None:
+    """The number behind a name from `priority_class`; None for a class of the user's own."""
+    match = re.fullmatch(rf"{_OUR_PRIORITY}(-?\d+)", class_name)
+    return int(match[1]) if match else None
+
+
+def unique(prefix: str) -> str:
+    # Not `random`, which test runners seed alike in every worker.
+    return f"{prefix}-{os.urandom(3).hex()}"
+
+
+def manifest(
+    api_version: str, kind: str, name: str, spec: Object, queue: Named | str | None, priority: Priority | None
+) -> Object:
+    labels = {}
+    if queue is not None:
+        labels[QUEUE_LABEL] = getattr(queue, "name", queue)
+    if priority is not None:
+        labels[PRIORITY_LABEL] = priority_class(priority)
+    metadata = {"name": name, "labels": labels} if labels else {"name": name}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def as_quantities(amounts: Mapping[str, Amount] | None) -> dict[str, str]:
+    return {name: as_quantity(name, amount) for name, amount in (amounts or {}).items()}
+
+
+def devices_of(gpus: int, resources: Mapping[str, Amount] | None) -> dict[str, str]:
+    devices = as_quantities(resources)
+    if gpus:
+        devices[GPU] = as_quantity("gpus", gpus)
+    return devices
+
+
+def as_number(what: str, value: Amount) -> float:
+    amount = fields.quantity(value)
+    if amount is None or amount < 0:
+        raise BadInput(f"{what} is a number or a quantity such as '250m' or '2Gi', not {value!r}")
+    return amount
+
+
+def as_quantity(what: str, value: Amount) -> str:
+    as_number(what, value)
+    return value if isinstance(value, str) else f"{value:.15g}"
+
+
+def pod_template(
+    name: str,
+    image: str,
+    cpu: Amount,
+    memory: Amount | None,
+    devices: Mapping[str, str],
+    env: Mapping[str, str] | None,
+    node_selector: Mapping[str, str] | None,
+) -> Object:
+    asked, most = "256Mi", _HEAD_MEMORY_LIMIT if name == "ray-head" else _MEMORY_LIMIT
+    if memory is not None:
+        asked = most = as_quantity("memory", memory)
+    requests, limits = {"cpu": as_quantity("cpu", cpu), "memory": asked}, {"memory": most}
+    container: Object = {"name": name, "image": image, "imagePullPolicy": "IfNotPresent"}
+    container["resources"] = {"requests": {**requests, **devices}, "limits": {**limits, **devices}}
+    if env:
+        container["env"] = [{"name": key, "value": str(value)} for key, value in env.items()]
+    placement = {"nodeSelector": dict(node_selector)} if node_selector else {}
+    return {"spec": {"containers": [container], "terminationGracePeriodSeconds": 1, **placement}}
+
+
+def as_count(what: str, value: int, least: int = 0) -> int:
+    if not isinstance(value, int) or value < least:
+        bound = f"of at least {least}" if least else "that is not negative"
+        raise BadInput(f"{what} must be a whole number {bound}, not {value!r}")
+    return value
+
+
+def as_command(command: Sequence[str]) -> list[str]:
+    if isinstance(command, str):
+        raise BadInput(f"command is a list of words, such as ['sh', '-c', {command!r}]")
+    return list(command)

@@ -1,0 +1,208 @@
+"""KubeRay's three kinds."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from ..fields import Object
+from ..ray_images import default_ray_image, ray_groups, replace_image, revise_auth
+from .common import (
+    Amount,
+    ClusterManifest,
+    Named,
+    Priority,
+    RayJobManifest,
+    ServiceManifest,
+    as_count,
+    as_number,
+    devices_of,
+    manifest,
+    pod_template,
+    unique,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_HELLO_SERVE = """\
+from ray import serve
+
+@serve.deployment(ray_actor_options={"num_cpus": 0})
+def hello(request):
+    return "hello"
+
+app = hello.bind()
+"""
+
+
+class ClusterOptions(TypedDict, total=False):
+    """What `ray_job` and `ray_service` pass on to `ray_cluster`."""
+
+    workers: int
+    max_workers: int | None
+    cpu: Amount
+    memory: Amount | None
+    gpus: int
+    resources: Mapping[str, Amount] | None
+    image: str | None
+    env: Mapping[str, str] | None
+    node_selector: Mapping[str, str] | None
+    token_auth: bool
+
+
+def ray_cluster(
+    name: str | None = None,
+    *,
+    workers: int = 1,
+    max_workers: int | None = None,
+    cpu: Amount = "100m",
+    memory: Amount | None = None,
+    gpus: int = 0,
+    resources: Mapping[str, Amount] | None = None,
+    image: str | None = None,
+    env: Mapping[str, str] | None = None,
+    node_selector: Mapping[str, str] | None = None,
+    token_auth: bool = False,
+    queue: Named | str | None = None,
+    priority: Priority | None = None,
+) -> ClusterManifest:
+    """A RayCluster with one group of workers.
+
+    Args:
+        name: By default, one that is unique.
+        workers: How many it starts with.
+        max_workers: Turns on Ray's autoscaler, which keeps from `workers` to this many.
+        cpu, memory: For each pod.
+        gpus: For each worker.
+        resources: Extended resources for each worker, such as {"google.com/tpu": 4}.
+        image: By default, Ray's own.
+        env, node_selector: For each pod.
+        token_auth: Its dashboard and Ray's client ask for a token.
+        queue: A LocalQueue, or its name.
+        priority: Its priority in that queue: a number, or the name of your own WorkloadPriorityClass.
+
+    Raises:
+        BadInput: A number or quantity cannot be used.
+
+    >>> rayk8s.apply(build.ray_cluster(workers=2, gpus=1, queue=rayk8s.queue(gpus=2)))
+    """
+    as_count("workers", workers)
+
+    def group(container: str, devices: Mapping[str, str]) -> Object:
+        pod = pod_template(container, "", cpu, memory, devices, env, node_selector)
+        # Ray would otherwise size itself by the whole machine.
+        start = {
+            "num-cpus": str(max(1, math.ceil(as_number("cpu", cpu)))),
+            "object-store-memory": "100000000",
+        }
+        return {"rayStartParams": start, "template": pod}
+
+    counts = {"groupName": "workers", "replicas": workers, "minReplicas": 0, "maxReplicas": max(workers, 100)}
+    spec: Object = {
+        "headGroupSpec": group("ray-head", {}),
+        "workerGroupSpecs": [counts | group("ray-worker", devices_of(gpus, resources))],
+    }
+    spec["headGroupSpec"]["rayStartParams"]["dashboard-host"] = "0.0.0.0"
+    if max_workers is not None:
+        _autoscale(spec, workers, max_workers)
+    if token_auth:
+        spec["authOptions"] = {"mode": "token"}
+    replace_image(spec, "", image or default_ray_image())
+    return ClusterManifest(manifest("ray.io/v1", "RayCluster", name or unique("ray"), spec, queue, priority))
+
+
+def ray_job(
+    entrypoint: str = "python -c 'import ray; ray.init(); print(ray.cluster_resources())'",
+    name: str | None = None,
+    *,
+    retries: int = 0,
+    deadline: int | None = None,
+    clean_up: bool | None = None,
+    runtime_env: Mapping[str, Any] | None = None,
+    queue: Named | str | None = None,
+    priority: Priority | None = None,
+    **cluster: Unpack[ClusterOptions],
+) -> RayJobManifest:
+    """A RayJob on a cluster of its own.
+
+    Args:
+        entrypoint: Ray hands it to a shell on the head.
+        name, queue, priority: As for `ray_cluster`.
+        retries: How often KubeRay runs it again after a failure, each time on a new cluster.
+        deadline: Seconds after which KubeRay fails it.
+        clean_up: The cluster goes when the job ends. That is the default in a queue, where Kueue insists.
+        runtime_env: Ray's own.
+        cluster: The other options of `ray_cluster`. It has no workers by default.
+
+    >>> rayk8s.apply(build.ray_job("python -c 'print(1)'", retries=1, deadline=120)).wait()
+    """
+    cluster_spec = _cluster_spec(cluster)
+    image = cluster.get("image") or default_ray_image()
+    spec: Object = {
+        "entrypoint": entrypoint,
+        "backoffLimit": retries,
+        "shutdownAfterJobFinishes": queue is not None if clean_up is None else clean_up,
+        "rayClusterSpec": cluster_spec,
+        # KubeRay's own submitter asks for half a core.
+        "submitterPodTemplate": pod_template("ray-job-submitter", image, "50m", None, {}, None, None),
+    }
+    spec["submitterPodTemplate"]["spec"]["restartPolicy"] = "Never"
+    revise_auth(spec, tokens_work=True)
+    if deadline is not None:
+        spec["activeDeadlineSeconds"] = deadline
+    if runtime_env:
+        spec["runtimeEnvYAML"] = json.dumps(runtime_env)
+    return RayJobManifest(manifest("ray.io/v1", "RayJob", name or unique("job"), spec, queue, priority))
+
+
+def ray_service(
+    import_path: str = "serve_app:app",
+    name: str | None = None,
+    *,
+    code: str = _HELLO_SERVE,
+    queue: Named | str | None = None,
+    priority: Priority | None = None,
+    **cluster: Unpack[ClusterOptions],
+) -> ServiceManifest:
+    """A RayService with one application, called "app".
+
+    Args:
+        import_path: Where Serve finds the application.
+        name, queue, priority: As for `ray_cluster`.
+        code: Python text that its pods can import as the module `serve_app`. By default it answers "hello".
+        cluster: The other options of `ray_cluster`. It has no workers by default.
+
+    >>> rayk8s.apply(build.ray_service("my_model:app", image="my/model:dev")).wait_ready()
+    """
+    cluster_spec = _cluster_spec({**cluster, "env": {"PYTHONPATH": "/rayk8s", **(cluster.get("env") or {})}})
+    source = {"path": "serve_app.py", "fieldRef": {"fieldPath": "metadata.annotations['rayk8s.dev/code']"}}
+    for group in ray_groups(cluster_spec):
+        # An annotation carries the code, so that the service stays one object.
+        group["template"].setdefault("metadata", {}).setdefault("annotations", {})["rayk8s.dev/code"] = code
+        pod = group["template"]["spec"]
+        pod["volumes"] = [{"name": "code", "downwardAPI": {"items": [dict(source)]}}]
+        pod["containers"][0]["volumeMounts"] = [{"name": "code", "mountPath": "/rayk8s"}]
+    applications = [{"name": "app", "import_path": import_path, "route_prefix": "/"}]
+    spec = {"serveConfigV2": json.dumps({"applications": applications}), "rayClusterConfig": cluster_spec}
+    return ServiceManifest(
+        manifest("ray.io/v1", "RayService", name or unique("serve"), spec, queue, priority)
+    )
+
+
+def _cluster_spec(options: Mapping[str, Any]) -> Object:
+    spec: Object = ray_cluster(**{"workers": 0, **options})["spec"]
+    if not options.get("workers") and not options.get("max_workers"):
+        del spec["workerGroupSpecs"]
+    return spec
+
+
+def _autoscale(spec: Object, least: int, most: int) -> None:
+    as_count("max_workers", most, least)
+    spec["workerGroupSpecs"][0] |= {"minReplicas": least, "maxReplicas": most}
+    spec["enableInTreeAutoscaling"] = True
+    # KubeRay's own autoscaler asks for half a core, and keeps an idle worker for a minute.
+    room = {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}}
+    spec["autoscalerOptions"] = {"idleTimeoutSeconds": 10, "resources": room}

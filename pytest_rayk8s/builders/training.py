@@ -1,0 +1,155 @@
+"""Distributed PyTorch jobs: Kubeflow Trainer's TrainJob, and the training operator's PyTorchJob."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Mapping, Sequence
+
+from .. import fields
+from ..fields import Object
+from .common import (
+    Amount,
+    JobManifest,
+    Named,
+    Priority,
+    as_command,
+    as_count,
+    devices_of,
+    manifest,
+    pod_template,
+    unique,
+)
+
+#: The one that Trainer's own runtimes use.
+TORCH_IMAGE = "pytorch/pytorch:2.15.0-cuda13.4-cudnn9-runtime"
+_TRAINER_API = "trainer.kubeflow.org/v1alpha1"
+_OUR_RUNTIME = "rayk8s-torch-retries-"
+#: Trainer finds the training Job and its container by this name.
+_NODE = "node"
+
+
+def train_job(
+    command: Sequence[str] = ("true",),
+    name: str | None = None,
+    *,
+    nodes: int = 2,
+    image: str | None = None,
+    retries: int = 0,
+    cpu: Amount = "100m",
+    memory: Amount | None = None,
+    gpus: int = 0,
+    resources: Mapping[str, Amount] | None = None,
+    env: Mapping[str, str] | None = None,
+    node_selector: Mapping[str, str] | None = None,
+    queue: Named | str | None = None,
+    priority: Priority | None = None,
+) -> JobManifest:
+    """A TrainJob for the stack `trainer`. `apply` makes the runtime that it needs.
+
+    Args:
+        command: What each node runs. No shell is used. `torchrun` finds the other nodes by itself.
+        nodes: How many pods train together.
+        image: By default, PyTorch's own, or the one that `--rayk8s-image torch=` names.
+        retries: How often all nodes start again after one has failed.
+        name, cpu, memory, gpus, resources, env, node_selector, queue, priority: As for `ray_cluster`.
+
+    Raises:
+        BadInput: The command is one string, or a number or quantity cannot be used.
+
+    >>> rayk8s.apply(build.train_job(["torchrun", "train.py"], nodes=2, image="my/trainer:dev")).wait()
+    """
+    pod = pod_template(_NODE, "", cpu, memory, devices_of(gpus, resources), env, None)
+    container = pod["spec"]["containers"][0]
+    trainer = {
+        "image": image or TORCH_IMAGE,
+        "command": as_command(command),
+        "numNodes": as_count("nodes", nodes, least=1),
+        "resourcesPerNode": container["resources"],
+    }
+    if env:
+        trainer["env"] = container["env"]
+    runtime = {"kind": "TrainingRuntime", "name": f"{_OUR_RUNTIME}{as_count('retries', retries)}"}
+    spec: Object = {"runtimeRef": runtime, "trainer": trainer}
+    if node_selector:
+        placed = _node_job({"template": {"spec": {"nodeSelector": dict(node_selector)}}})
+        patch = {"template": {"spec": {"replicatedJobs": [placed]}}}
+        spec["runtimePatches"] = [{"manager": "rayk8s.dev/build", "trainingRuntimeSpec": patch}]
+    return JobManifest(manifest(_TRAINER_API, "TrainJob", name or unique("train"), spec, queue, priority))
+
+
+def pytorch_job(
+    command: Sequence[str] = ("true",),
+    name: str | None = None,
+    *,
+    workers: int = 1,
+    image: str | None = None,
+    retries: int = 0,
+    cpu: Amount = "100m",
+    memory: Amount | None = None,
+    gpus: int = 0,
+    resources: Mapping[str, Amount] | None = None,
+    env: Mapping[str, str] | None = None,
+    node_selector: Mapping[str, str] | None = None,
+    queue: Named | str | None = None,
+    priority: Priority | None = None,
+) -> JobManifest:
+    """A PyTorchJob for the stack `pytorch`, with a master and its workers.
+
+    Args:
+        command: What each pod runs. No shell is used. `torchrun` finds the other pods by itself.
+        workers: How many pods train beside the master.
+        image: By default, PyTorch's own, or the one that `--rayk8s-image torch=` names.
+        retries: How many restarts of its containers it survives, counted over all its pods.
+        name, cpu, memory, gpus, resources, env, node_selector, queue, priority: As for `ray_cluster`.
+
+    Raises:
+        BadInput: The command is one string, or a number or quantity cannot be used.
+
+    >>> rayk8s.apply(build.pytorch_job(["torchrun", "train.py"], workers=1, image="my/trainer:dev")).wait()
+    """
+    devices = devices_of(gpus, resources)
+    pod = pod_template("pytorch", image or TORCH_IMAGE, cpu, memory, devices, env, node_selector)
+    pod["spec"]["containers"][0]["command"] = as_command(command)
+    policy = "OnFailure" if as_count("retries", retries) else "Never"
+    counts = {"Master": 1, "Worker": as_count("workers", workers)}
+    roles = {
+        role: {"replicas": count, "restartPolicy": policy, "template": copy.deepcopy(pod)}
+        for role, count in counts.items()
+        if count
+    }
+    # Left alone, torchrun would start a process for each core of the machine.
+    spec: Object = {"nprocPerNode": str(gpus or 1), "pytorchReplicaSpecs": roles}
+    if retries:
+        # The operator gives up as soon as the restarts reach this number.
+        spec["runPolicy"] = {"backoffLimit": retries + 1}
+    name = name or unique("pytorch")
+    return JobManifest(manifest("kubeflow.org/v1", "PyTorchJob", name, spec, queue, priority))
+
+
+def runtime_for(job: Object) -> Object | None:
+    """The TrainingRuntime that `train_job` has named in this object. None for any other."""
+    name = fields.text(job, "spec.runtimeRef.name")
+    ours = re.fullmatch(rf"{_OUR_RUNTIME}(\d+)", name)
+    return torch_runtime("TrainingRuntime", name, retries=int(ours[1])) if ours else None
+
+
+def torch_runtime(kind: str, name: str, *, retries: int) -> Object:
+    """A runtime in which all nodes fail, and start again, together. One alone would find no peers."""
+    container = {"name": _NODE, "image": TORCH_IMAGE, "imagePullPolicy": "IfNotPresent"}
+    pod = {"containers": [container], "restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
+    job = _node_job({"backoffLimit": 0, "template": {"spec": pod}})
+    job["template"]["metadata"] = {"labels": {"trainer.kubeflow.org/trainjob-ancestor-step": "trainer"}}
+    return {
+        "apiVersion": _TRAINER_API,
+        "kind": kind,
+        "metadata": {"name": name, "labels": {"trainer.kubeflow.org/framework": "torch"}},
+        "spec": {
+            "mlPolicy": {"numNodes": 1, "torch": {}},
+            "template": {"spec": {"failurePolicy": {"maxRestarts": retries}, "replicatedJobs": [job]}},
+        },
+    }
+
+
+def _node_job(spec: Object) -> Object:
+    return {"name": _NODE, "template": {"spec": spec}}
