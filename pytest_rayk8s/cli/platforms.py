@@ -24,7 +24,7 @@ from ..providers.identity import Identity
 from ..providers.leftovers import clear_leftovers
 from ..report import github
 from ..settings import from_environment, read_settings, split_list
-from ..stacks import Stack
+from ..stacks.builtin.kuberay import KUBERAY
 from ..stacks.catalog import STACKS, stack_named
 
 
@@ -120,12 +120,6 @@ def _clear_cluster(options: argparse.Namespace) -> int:
     return 0
 
 
-def _can_run(provider: str, stack: Stack) -> bool:
-    if launch.OWN_PROVIDERS[provider].capabilities.runs_code:
-        return True
-    return not any(isinstance(component.local, str) for component in stack.components)
-
-
 def _providers_with(version: str, providers: Sequence[str]) -> list[str]:
     """Those that are known to have this version of Kubernetes."""
     return [
@@ -147,7 +141,8 @@ def matrix(options: argparse.Namespace) -> int:
         if name not in launch.OWN_PROVIDERS:
             raise BadInput(f"a matrix is over kind and embedded, not {name!r}")
     asked_stacks = list(dict.fromkeys(split_list(options.rayk8s_stack or ())))
-    usual_stacks = [name for name in STACKS if name != "none"]
+    # A suite that uses `ray_cluster` would fail on the others.
+    usual_stacks = [name for name, stack in STACKS.items() if KUBERAY in stack.components]
     stacks = [stack_named(name) for name in asked_stacks or usual_stacks]
     versions = _matrix_versions(options.rayk8s_k8s or [])
 
@@ -164,10 +159,8 @@ def matrix(options: argparse.Namespace) -> int:
     for provider, stack, version in itertools.product(providers, stacks, versions):
         if provider not in offering[version]:
             notes.append(f"left out: {provider} has no Kubernetes {version}")
-        elif _can_run(provider, stack):
+        else:
             include.append({"provider": provider, "stack": stack.name, "k8s": version})
-        elif asked_stacks:
-            notes.append(f"left out: {provider} cannot run the stack {stack.name}")
 
     _print_notes(notes)
     for version in versions:

@@ -154,6 +154,17 @@ class AsyncBatchJob(AsyncJob):
     async def logs(self, rank: int | None = None) -> str:
         return await off_loop(lambda: self.sync.logs(rank))
 
+    async def finish(
+        self,
+        exit_code: int = 0,
+        *,
+        log: str | Sequence[str] = "",
+        timeout: float | None = 600,
+        rank: int | None = None,
+    ) -> AsyncBatchJob:
+        await off_loop(lambda: self.sync.finish(exit_code, log=log, timeout=timeout, rank=rank))
+        return self
+
     async def fail(  # type: ignore[override]
         self,
         reason: PodFailure,

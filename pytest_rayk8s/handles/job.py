@@ -99,6 +99,31 @@ class BatchJob(Job):
         """
         return "".join(pod.logs() for pod in self._of_rank(self.pods(), rank))
 
+    def finish(
+        self,
+        exit_code: int = 0,
+        *,
+        log: str | Sequence[str] = "",
+        timeout: float | None = 600,
+        rank: int | None = None,
+    ) -> BatchJob:
+        """Let its simulated pods exit, once it runs.
+
+        Args:
+            exit_code, log, timeout: As for `Job.finish`.
+            rank: Only this node exits, as for `logs`.
+
+        Raises:
+            BadInput: It has already ended, or no running pod has that rank.
+
+        >>> job.finish(1, rank=1, log="ValueError: the shard is corrupt")
+        """
+        pods = self._of_rank(self._running_pods("finish()", timeout), rank)
+        # Rank 0 goes last, since an operator may end the others as soon as that has succeeded.
+        for pod in sorted(pods, key=lambda pod: rank_of(pod.last_seen) == 0):
+            pod.finish(exit_code, log=log)
+        return self
+
     def fail(  # type: ignore[override]
         self,
         reason: PodFailure,

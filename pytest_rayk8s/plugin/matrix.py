@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import pytest
@@ -32,6 +32,27 @@ def _stacks_of(node: pytest.Item) -> list[str]:
     return wanted.replace(",", " ").split() if isinstance(wanted, str) else list(wanted)
 
 
+def _matching(offered: Sequence[str], wanted: Sequence[str]) -> list[str]:
+    """The run's stacks that suit a test. One that wants `trainer` runs on `kueue+trainer` too."""
+
+    def suits(name: str) -> bool:
+        return any(set(each.split("+")) <= set(name.split("+")) for each in wanted)
+
+    return [name for name in offered if suits(name) or not wanted]
+
+
+def _mistake_in_stacks(names: Sequence[str]) -> str:
+    from ..errors import SetupError
+    from ..stacks.catalog import stack_named
+
+    try:
+        for name in names:
+            stack_named(name)
+    except SetupError as error:
+        return str(error)
+    return ""
+
+
 def _configurations_of(node: pytest.Item) -> list[Any]:
     """Those of the module, the class and the test add up, and the closest comes last."""
     given = [marker.kwargs.get("configure") for marker in node.iter_markers("rayk8s")]
@@ -57,21 +78,19 @@ def _mistake_in_marker(node: pytest.Item) -> str:
         return ""
     from ..configuration import from_mapping
     from ..errors import SetupError
-    from ..stacks.catalog import STACKS, component_named
+    from ..stacks.catalog import component_named, components_of
 
     try:
         names = [component_named(name).name for layer in layers for name in from_mapping(layer)]
     except SetupError as error:
         return str(error)
     settings = settings_of(node.config)
-    stacks = [
-        STACKS[name] for name in _stacks_of(node) or settings.stacks or [settings.stack] if name in STACKS
-    ]
-    installed = {component.name for stack in stacks for component in stack.components}
+    stacks = _stacks_of(node) or settings.stacks or [settings.stack]
+    installed = {component.name for stack in stacks for component in components_of(stack)}
     absent = [name for name in names if name not in installed]
     # A test with a platform of its own may install it later.
-    if absent and stacks and not marked(node, "dedicated"):
-        return f"configure: the stack {stacks[0].name} has no {absent[0]}; name one that has it with stack="
+    if absent and not marked(node, "dedicated"):
+        return f"configure: the stack {stacks[0]} has no {absent[0]}; name one that has it with stack="
     return ""
 
 
@@ -80,7 +99,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         return
     settings, node = settings_of(metafunc.config), metafunc.definition
     wanted = _stacks_of(node)
-    stacks = [name for name in settings.stacks if name in wanted or not wanted] or wanted or [settings.stack]
+    stacks = _matching(settings.stacks, wanted) or wanted or [settings.stack]
     versions = settings.versions or ("",)
     choices = [_choice_for(node, stack, version) for version in versions for stack in stacks]
     if choices == [Choice(settings.stack, settings.k8s)] and len(settings.stacks) < 2:
@@ -131,14 +150,12 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     if not item.get_closest_marker("rayk8s"):
         return
     from ..providers.launch import capabilities
-    from ..stacks.catalog import STACKS
 
     settings, wanted = settings_of(item.config), _stacks_of(item)
-    if unknown := [name for name in wanted if name not in STACKS]:
-        pytest.fail(
-            f"SetupError: there is no stack {unknown[0]!r}; choose from {', '.join(STACKS)}", pytrace=False
-        )
-    if wanted and settings.stacks and set(wanted).isdisjoint(settings.stacks):
+    mistake = _mistake_in_stacks(wanted)
+    if mistake:
+        pytest.fail(f"SetupError: {mistake}", pytrace=False)
+    if wanted and settings.stacks and not _matching(settings.stacks, wanted):
         raise pytest.skip.Exception(f"needs the stack {' or '.join(wanted)}", _use_item_location=True)
     mistake = _mistake_in_marker(item)
     if mistake:

@@ -22,7 +22,7 @@ from ..host.processes import stop_children
 from ..host.programs import DEFAULT_KUBERNETES
 from ..settings import Settings
 from ..stacks import Stack
-from ..stacks.catalog import STACKS, chosen_stack, overridden
+from ..stacks.catalog import chosen_stack, components_of, overridden
 from ..waiting.lines import operator_line
 from . import ownership
 from .base import Capabilities, OwnProvider, Provider
@@ -90,10 +90,7 @@ def describe_plan(settings: Settings, stacks: Sequence[str] = ()) -> str:
     versions = ", ".join(settings.versions) or usual_version
     described = []
     for stack in stacks or settings.stacks or [settings.stack]:
-        # A conftest that has not been read yet may define it.
-        components = (
-            [overridden(each, settings) for each in STACKS[stack].components] if stack in STACKS else []
-        )
+        components = [overridden(each, settings) for each in components_of(stack)]
         described.append(f"{stack} ({', '.join(map(str, components))})" if components else stack)
     return f"provider {provider}, Kubernetes {versions}, stack {'; '.join(described)}"
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..errors import SetupError
 from ..settings import Settings
 from .builtin.appwrapper import APPWRAPPER
 from .builtin.codeflare import CODEFLARE, CODEFLARE_WITH_MCAD
+from .builtin.kubeflow import JOBSET, TRAINER, TRAINING_OPERATOR
 from .builtin.kuberay import KUBERAY
 from .builtin.kueue import KUEUE
 from .builtin.mcad import MCAD
 from .component import Component, Stack
+from .joining import join
 
 STACKS: dict[str, Stack] = {}
 
@@ -32,12 +35,37 @@ register_stack(Stack("appwrapper", [KUBERAY, KUEUE, APPWRAPPER], "appwrapper"))
 register_stack(Stack("codeflare", [KUBERAY, KUEUE, CODEFLARE], "appwrapper"))
 register_stack(Stack("mcad", [KUBERAY, MCAD], "mcad"))
 register_stack(Stack("codeflare-mcad", [KUBERAY, CODEFLARE_WITH_MCAD], "mcad"))
+register_stack(Stack("trainer", [JOBSET, TRAINER]))
+register_stack(Stack("pytorch", [TRAINING_OPERATOR]))
 
 
 def stack_named(name: str) -> Stack:
-    if name not in STACKS:
-        raise SetupError(f"there is no stack {name!r}; choose from {', '.join(STACKS)}")
-    return STACKS[name]
+    """A built-in or registered stack, or several of them joined.
+
+    Args:
+        name: Such as "kueue", or "kueue+trainer".
+
+    Raises:
+        SetupError: There is no such stack, or its parts cannot share a platform.
+
+    >>> [component.name for component in stack_named("kueue+trainer").components]
+    ['kuberay', 'kueue', 'jobset', 'trainer']
+    """
+    if name in STACKS:
+        return STACKS[name]
+    parts = name.split("+")
+    for part in parts:
+        if part not in STACKS:
+            raise SetupError(f"there is no stack {part!r}; choose from {', '.join(STACKS)}")
+    return join(name, [STACKS[part] for part in parts])
+
+
+def components_of(name: str) -> Sequence[Component]:
+    """Empty for a stack that cannot be had, such as one from a conftest that has not been read yet."""
+    try:
+        return stack_named(name).components
+    except SetupError:
+        return ()
 
 
 def component_named(name: str, prefer: Stack | None = None) -> Component:
@@ -52,7 +80,7 @@ def component_named(name: str, prefer: Stack | None = None) -> Component:
 def check_names(settings: Settings) -> None:
     for name in settings.stacks:
         stack_named(name)
-    images = settings.images.keys() - {"ray", "node"}
+    images = settings.images.keys() - {"ray", "torch", "node"}
     for name in [*settings.components, *settings.binaries, *images, *settings.configure]:
         component_named(name)
 

@@ -32,7 +32,7 @@ def test_reference_has_every_public_name_and_option():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, _, anchor in (
-        link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", page.read_text("utf-8"))
+        link.partition("#") for link in re.findall(r"\]\((?!https://)([^)]+)\)", page.read_text("utf-8"))
     ):
         target = page.parent / path
         assert target.exists()

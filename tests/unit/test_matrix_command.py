@@ -24,11 +24,9 @@ def matrix(capsys, monkeypatch):
     [
         ("--k8s 1.34,1.99", "no job would run Kubernetes 1.99"),
         ("--k8s 1.34,1.30 --provider kind", "no job would run Kubernetes 1.30"),
-        ("--k8s 1.34,1.30 --stack codeflare", "no job would run Kubernetes 1.30"),
         ("--k8s 1.34,1.3", "no job would run Kubernetes 1.3 "),
         ("--k8s 1.34,latest", "not 'latest'"),
         ("--k8s 1", "not '1'"),
-        ("--stack codeflare --provider embedded", "embedded cannot run the stack codeflare"),
     ],
 )
 def test_version_that_no_job_would_run_is_an_error(matrix, words, message):
@@ -43,18 +41,9 @@ def test_full_version_is_taken_as_pytest_takes_it(matrix):
     assert "1.34.99 is not known to exist" in err
 
 
-@pytest.mark.parametrize(
-    ("words", "expected", "note"),
-    [
-        ("--stack kuberay --k8s 1.30.3", ["embedded kuberay 1.30.3"], "kind has no Kubernetes 1.30.3"),
-        (
-            "--stack codeflare,mcad --k8s 1.34 --provider embedded",
-            ["embedded mcad 1.34"],
-            "embedded cannot run the stack codeflare",
-        ),
-    ],
-)
-def test_what_is_left_out_is_named(matrix, monkeypatch, words, expected, note):
+def test_what_is_left_out_is_named(matrix, monkeypatch):
+    words, expected = "--stack kuberay --k8s 1.30.3", ["embedded kuberay 1.30.3"]
+    note = "kind has no Kubernetes 1.30.3"
     assert matrix(words) == (0, expected, f"left out: {note}\n")
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     assert matrix(words) == (0, expected, f"::warning::left out: {note}\n")
@@ -63,7 +52,16 @@ def test_what_is_left_out_is_named(matrix, monkeypatch, words, expected, note):
 def test_defaults_need_no_note(matrix):
     status, jobs, err = matrix("")
     assert (status, err) == (0, "")
-    assert "kind codeflare 1.34.3" in jobs
+    assert {"kind codeflare 1.34.3", "embedded codeflare 1.34.3"} <= set(jobs)
+    assert "kind trainer 1.34.3" not in jobs
+
+
+def test_joined_stacks_are_jobs_too(matrix):
+    jobs = matrix("--provider kind --k8s 1.34 --stack kueue+trainer,pytorch")[1]
+    assert jobs == ["kind kueue+trainer 1.34", "kind pytorch 1.34"]
+    status, jobs, err = matrix("--stack mcad+kueue")
+    assert (status, jobs) == (2, [])
+    assert "cannot be joined" in err
 
 
 def test_repeats_make_one_job(matrix):

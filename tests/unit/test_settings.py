@@ -83,10 +83,10 @@ def test_kind_configuration(tmp_path):
 
 
 def test_matrix_leaves_out_what_cannot_run(capsys):
-    _, out, _ = command(capsys, "matrix", "--stack", "kuberay,codeflare", "--k8s", "1.35,1.34")
+    _, out, _ = command(capsys, "matrix", "--stack", "kuberay,kueue", "--k8s", "1.35,1.34")
     found = {tuple(each.values()) for each in json.loads(out)["include"]}
-    on_kind = {("kind", stack, k8s) for stack in ("kuberay", "codeflare") for k8s in ("1.35", "1.34")}
-    assert found == on_kind | {("embedded", "kuberay", "1.34")}
+    on_kind = {("kind", stack, k8s) for stack in ("kuberay", "kueue") for k8s in ("1.35", "1.34")}
+    assert found == on_kind | {("embedded", "kuberay", "1.34"), ("embedded", "kueue", "1.34")}
 
 
 def test_doctor_gives_a_fix_for_each_finding(capsys, monkeypatch, tmp_path):

@@ -9,7 +9,7 @@ from ...host.machine import this_machine
 from ..component import Component, Local
 from ..edits import account_of, configure, grant, of_kind, operator_of
 from .appwrapper import PROBE
-from .mcad import RAY_RESOURCES
+from .mcad import WRAPPED_RESOURCES
 
 _CONFIG_MAP = "codeflare-operator-config"
 _IMAGE = "quay.io/project-codeflare/codeflare-operator"
@@ -36,7 +36,7 @@ def _prepare(objects: list[Object], configuration: Object) -> None:
             {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"config.yaml": ""}}
         )
     configure(objects, _CONFIG_MAP, configuration)
-    grant(objects, "codeflare-operator-ray", {"ray.io": RAY_RESOURCES})
+    grant(objects, "codeflare-operator-ray", WRAPPED_RESOURCES)
 
 
 def _adjust(objects: list[Object]) -> None:

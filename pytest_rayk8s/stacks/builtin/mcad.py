@@ -12,6 +12,12 @@ _BACK_OFF = "--backofftime=1"
 RAY_RESOURCES = [
     f"{kind}{part}" for kind in ("rayclusters", "rayjobs") for part in ("", "/status", "/finalizers")
 ]
+#: What MCAD may make, besides what the role `edit` allows.
+WRAPPED_RESOURCES = {
+    "ray.io": RAY_RESOURCES,
+    "kubeflow.org": ["pytorchjobs"],
+    "trainer.kubeflow.org": ["trainjobs"],
+}
 
 
 def _adjust(objects: list[Object]) -> None:
@@ -32,7 +38,7 @@ def _adjust(objects: list[Object]) -> None:
     ]
     own = ["appwrappers", "appwrappers/status", "appwrappers/finalizers", "schedulingspecs"]
     rights = {"workload.codeflare.dev": own, "mcad.ibm.com": own, "quota.codeflare.dev": ["quotasubtrees"]}
-    grant(objects, _NAME, rights | {"ray.io": RAY_RESOURCES})
+    grant(objects, _NAME, rights | WRAPPED_RESOURCES)
 
 
 def _local(local: Local) -> list[str]:

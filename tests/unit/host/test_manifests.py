@@ -40,9 +40,15 @@ def test_when_the_module_fails_too_both_causes_and_the_way_out_are_given(site, g
     assert "secret-token" not in str(raised.value)
 
 
-def test_module_is_not_fetched_for_a_folder_that_we_would_not_keep(site):
+def test_module_gives_manifests_from_any_of_its_folders(site, go):
+    site.files[ARCHIVE] = 403
+    site.add_module("example.com/repo", "v1.0.0", {"deploy/a.json": json.dumps(OBJECT)})
+    assert rendered("deploy/a.json") == [OBJECT]
+
+
+def test_module_is_not_fetched_for_a_path_outside_it(site):
     with pytest.raises(SetupError, match=r"check the version\n.*DIR/org/repo/v1\.0\.0"):
-        rendered("deploy/a.json")
+        rendered("../a.json")
     assert [path for path, _ in site.asked] == [ARCHIVE]
 
 

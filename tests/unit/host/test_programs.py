@@ -10,6 +10,7 @@ from pytest_rayk8s.host.machine import this_machine
 from pytest_rayk8s.host.sources import Wanted
 from pytest_rayk8s.providers.embedded.control_plane import find_programs
 from pytest_rayk8s.providers.kind.provider import Kind
+from pytest_rayk8s.settings import Settings
 from pytest_rayk8s.stacks.builtin.codeflare import CODEFLARE, CODEFLARE_WITH_MCAD
 
 from ...support import command
@@ -203,7 +204,7 @@ def test_doctor_says_what_this_machine_can_have(site, machine, capsys, system, p
 )
 def test_kind_says_that_codeflare_has_no_arm_image(machine, caplog, processor, component, warns):
     machine("Linux", processor)
-    Kind.check([component])
+    Kind.check(Settings(), [component])
     assert ("has no image for arm64" in caplog.text) == warns
 
 
