@@ -14,7 +14,7 @@ export RAYK8S_BUILD = 1
 endif
 
 .PHONY: setup manual demo test lint test-promises test-lifetime test-stacks test-sdk sdk-setup test-packaging
-.PHONY: ray-setup test-kind-ray test-versions test-verbs test-kind-verbs
+.PHONY: ray-setup test-kind-ray test-versions test-verbs test-kind-verbs test-isolation test-training test-kind-training
 .PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak coverage mutants mistakes mistakes-kind
 
 setup: $(VENV)/.installed
@@ -53,7 +53,16 @@ manual: setup
 test-stacks: manual
 	for stack in $(STACKS); do $(PYTEST) $(EMBEDDED) -n 3 --rayk8s-stack $$stack tests/stacks/test_stacks.py || exit; done
 	CLUSTERS=20 $(PYTEST) $(EMBEDDED) tests/stacks/test_install.py examples/jobset examples/test_queue_load.py \
-		$$(ls $(MANUAL)/test_*.py | grep -v page_sdk)
+		$$(ls $(MANUAL)/test_*.py | grep -v -e page_sdk -e page_training)
+
+test-isolation: setup
+	$(PYTEST) $(EMBEDDED) tests/isolation
+
+test-training: manual
+	$(PYTEST) $(EMBEDDED) -n 2 tests/stacks/test_training.py $(MANUAL)/test_page_training.py
+
+test-kind-training: setup
+	$(PYTEST) $(KIND) examples/test_pytorch.py
 
 # Each version of codeflare-sdk needs an environment of its own.
 SDK_PINS_0.33.1 = 'kubernetes==35.*'
@@ -89,7 +98,7 @@ test-kind: manual .venv-sdk-0.40.1/.installed
 	.venv-sdk-0.40.1/$(SDK_TESTS) $(KIND) -k real_job
 
 test-kind-platform: setup
-	$(PYTEST) $(KIND) tests/kind/test_platform.py tests/kind/test_images.py
+	$(PYTEST) $(KIND) tests/kind/test_platform.py tests/kind/test_images.py tests/kind/test_first_run.py
 
 # The builders pick the image of the Ray that is installed.
 RAY ?= 2.61.0

@@ -198,3 +198,22 @@ def test_wrapped_job_completes(rayk8s):
 def test_queued_service_has_its_handle(simulated, rayk8s):
     service = rayk8s.apply(rayk8s.wrap(build.ray_service())).wait_ready()
     assert service.active_cluster.workload == service.workload
+
+
+@pytest.mark.rayk8s(stack=["appwrapper", "codeflare"])
+def test_webhook_refuses_a_nested_wrapper(rayk8s):
+    with pytest.raises(Rejected, match="Nested AppWrappers are forbidden"):
+        rayk8s.apply(build.appwrapper(build.appwrapper(build.job()), build.job()))
+
+
+@pytest.mark.rayk8s(stack=["appwrapper", "codeflare"])
+def test_webhook_refuses_a_kind_that_the_creator_may_not_make(rayk8s):
+    alice = rayk8s.user("alice", can=["appwrappers"])
+    with pytest.raises(Rejected, match="not authorized"):
+        alice.apply(build.appwrapper(build.job(), queue="unused"))
+
+
+@pytest.mark.rayk8s(stack=["appwrapper", "codeflare"])
+def test_webhook_refuses_too_many_pod_sets(rayk8s):
+    with pytest.raises(Rejected, match="at most 8"):
+        rayk8s.apply(build.appwrapper(*(build.job() for _ in range(9))))
