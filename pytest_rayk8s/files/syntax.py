@@ -5,15 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
 from ..errors import BadInput
+from . import yaml_values
+from .limits import MAX_DEPTH, too_deep
 
-MAX_DEPTH = 200
-MAX_ALIASED_NODES = 1_000_000
 _SPACE = re.compile(r"\s*")
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _ALL_BUT_STRUCTURE_AND_ESCAPES = bytes(set(_ALL_BUT_STRUCTURE) - set(b"\\/bfnrtu"))
@@ -64,7 +63,7 @@ def _json(text: str, name: str) -> Iterator[Located]:
         try:
             value, position = decoder.raw_decode(text, position)
         except RecursionError:
-            raise _too_deep(name, line) from None
+            raise too_deep(name, line) from None
         except json.JSONDecodeError:
             raise
         except ValueError as error:
@@ -84,50 +83,20 @@ def _check_json_depth(text: str, name: str) -> None:
             return
         data = peeled
     if b"()" in data:
-        raise _too_deep(name, 1)
-
-
-def _too_deep(name: str, line: int) -> BadInput:
-    return BadInput(f"{name}:{line}: is nested deeper than the limit of {MAX_DEPTH} levels")
-
-
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Reads YAML as Kubernetes does: timestamps and 12:30 stay text, and keys are always text."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[str, Any]:
-        self.flatten_mapping(node)
-        return {str(key.value): self.construct_object(value, deep=deep) for key, value in node.value}
-
-    def number(self, node: yaml.ScalarNode) -> Any:
-        if ":" in node.value:
-            return node.value
-        return self.construct_yaml_int(node) if node.tag.endswith("int") else self.construct_yaml_float(node)
-
-
-for _tag in ("timestamp", "value", "binary"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
-for _tag in ("int", "float"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.number)
+        raise too_deep(name, 1)
 
 
 def _yaml(text: str, name: str) -> list[Located]:
-    values, line = [], 1
     try:
-        _check_yaml(text, name)
-        loader = _Loader(text)
-        while loader.check_node():
-            node = loader.get_node()
-            line = node.start_mark.line + 1
-            values.append((loader.construct_document(node), line))
+        return list(yaml_values.documents(text, name))
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else line
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise _not_yaml(text, name, line, f"{error.problem} {error.context or ''}".strip()) from None
     except yaml.reader.ReaderError as error:
         line = text.encode(errors="replace").count(b"\n", 0, error.position) + 1
         raise _not_yaml(text, name, line, "it holds a control character, such as a colour code") from None
-    except (yaml.YAMLError, ValueError, KeyError) as error:
-        raise _not_yaml(text, name, line, str(error)) from None
-    return values
+    except UnicodeError as error:
+        raise _not_yaml(text, name, 1, str(error)) from None
 
 
 def _not_yaml(text: str, name: str, line: int, problem: str) -> BadInput:
@@ -145,64 +114,3 @@ def kubectl_advice(text: str) -> str:
     if re.match(r"\s*(NAMESPACE|NAME|LAST SEEN)  ", text):
         return "this is a `kubectl get` table; add `-o yaml`"
     return ""
-
-
-@dataclass
-class _Open:
-    anchor: str | None
-    keys: set[str] | None
-    nodes_before: int
-    children: int = 0
-    height: int = 1
-
-
-def _check_yaml(text: str, name: str) -> None:
-    """Refuse what loading would crash on, never finish, or silently lose a part of."""
-    stack: list[_Open] = []
-    anchors: dict[str, tuple[int, int]] = {}
-    nodes = aliased = 0
-    for event in yaml.parse(text, Loader=_Loader):
-        line = event.start_mark.line + 1 if event.start_mark else 1
-        if isinstance(event, yaml.CollectionEndEvent):
-            done = stack.pop()
-            if done.anchor:
-                anchors[done.anchor] = (nodes - done.nodes_before, done.height)
-            if stack:
-                stack[-1].height = max(stack[-1].height, done.height + 1)
-        if not isinstance(event, yaml.NodeEvent):
-            continue
-        if stack:
-            _check_key(stack[-1], event, text, name)
-        size, height = 1, 0
-        if isinstance(event, yaml.AliasEvent):
-            if any(each.anchor == event.anchor for each in stack):
-                raise BadInput(f"{name}:{line}: the alias *{event.anchor} contains itself")
-            size, height = anchors.get(event.anchor or "", (1, 0))
-            aliased += size
-            if stack:
-                stack[-1].height = max(stack[-1].height, height + 1)
-        elif isinstance(event, yaml.CollectionStartEvent):
-            stack.append(
-                _Open(event.anchor, set() if isinstance(event, yaml.MappingStartEvent) else None, nodes)
-            )
-        elif isinstance(event, yaml.ScalarEvent) and event.anchor:
-            anchors[event.anchor] = (1 + len(event.value) // 64, 0)
-        nodes += size
-        if aliased > MAX_ALIASED_NODES:
-            raise BadInput(
-                f"{name}:{line}: its aliases expand past the limit of {MAX_ALIASED_NODES:,} values"
-            )
-        if len(stack) + height > MAX_DEPTH:
-            raise _too_deep(name, line)
-
-
-def _check_key(parent: _Open, event: Any, text: str, name: str) -> None:
-    parent.children += 1
-    if parent.keys is None or not parent.children % 2 or isinstance(event, yaml.AliasEvent):
-        return
-    line = event.start_mark.line + 1 if event.start_mark else 1
-    if not isinstance(event, yaml.ScalarEvent):
-        raise _not_yaml(text, name, line, "a key is not plain text")
-    if event.value in parent.keys and event.value != "<<":
-        raise _not_yaml(text, name, line, f"the key {event.value!r} appears twice; is a `---` missing?")
-    parent.keys.add(event.value)

@@ -1,11 +1,16 @@
+import gzip
 import io
 import json
 import sys
+import tracemalloc
 
 import pytest
 import yaml
 
+from pytest_rayk8s import BadInput
+from pytest_rayk8s.files import decoding
 from pytest_rayk8s.files.objects import load
+from pytest_rayk8s.files.syntax import parse
 
 from ..support import DATA, answer, command
 from ..support.objects import exited, pod, ray_cluster
@@ -100,3 +105,79 @@ def test_newer_timeline_format_is_refused(tmp_path, capsys):
         '{"time": "2030-01-01T00:00:00Z", "type": "HEADER", "format": 99}\n'
     )
     assert "needs a newer" in command(capsys, "replay", "-f", path)[2]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-le"])
+@pytest.mark.parametrize("text", [DOCUMENTS, json.dumps(LIST)], ids=["yaml", "json"])
+def test_wide_encodings_need_no_mark(tmp_path, text, encoding):
+    (path := tmp_path / "saved").write_bytes(text.encode(encoding))
+    assert load(path) == OBJECTS
+
+
+@pytest.mark.parametrize("content", [gzip.compress(b"kind: Pod"), "a: é\n".encode("latin-1")])
+def test_bytes_that_are_no_text_come_with_advice(tmp_path, content):
+    (path := tmp_path / "saved").write_bytes(content)
+    with pytest.raises(BadInput, match=r"saved:1: this is not UTF-8 text; save it as UTF-8, or unpack"):
+        load(path)
+
+
+def test_small_file_takes_little_memory(tmp_path):
+    (path := tmp_path / "saved").write_text(DOCUMENTS)
+    tracemalloc.start()
+    try:
+        load(path)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 4 * 1024**2
+
+
+def test_stream_is_refused_at_the_limit(monkeypatch):
+    monkeypatch.setattr(decoding, "MAX_BYTES", 2 * 1024**2)
+    with pytest.raises(BadInput, match="larger than the limit of 2 MiB"):
+        decoding.read_stream(io.BytesIO(b" " * 3 * 1024**2), "input")
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("[yes, Off, 'yes', true, ~, null, '']", [True, False, "yes", True, None, None, ""]),
+        ("[0644, 0x1F, 1_000, 1.5, '1', 100m, 1.2.3]", [0o644, 31, 1000, 1.5, "1", "100m", "1.2.3"]),
+        (
+            "[12:30, 2030-01-01, 2030-01-01T00:00:00Z, =]",
+            ["12:30", "2030-01-01", "2030-01-01T00:00:00Z", "="],
+        ),
+        ("[!!str 1, !!int '2', !!binary aGk=]", ["1", 2, "aGk="]),
+        ("{1: a, on: b, ~: c}", {"1": "a", "on": "b", "~": "c"}),
+        (
+            "[&a {x: 1, z: 1}, &b {x: 2}, {z: 3, <<: [*b, *a]}]",
+            [{"x": 1, "z": 1}, {"x": 2}, {"x": 2, "z": 3}],
+        ),
+        ("[&k 1, {*k : *k, '<<': 2}]", [1, {"1": 1, "<<": 2}]),
+        ("[&a 1, &a 2, *a]", [1, 2, 2]),
+    ],
+)
+def test_yaml_is_read_as_kubectl_reads_it(written, value):
+    assert parse(f"# first\nvalue: {written}\n", "file") == [({"value": value}, 2)]
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        ("a: 2", "appears twice"),
+        ("b: *nowhere", "has no anchor"),
+        ("b: &b [*b]", "contains itself"),
+        ("b: !Ref x", "!Ref"),
+        ("b: !Sub [x]", "!Sub"),
+        ("b: !!int x", "is no int"),
+        ("b: !!int ''", "is no int"),
+        ("<<: 1", "takes a mapping"),
+        ("[x]: 1", "a key is not plain text"),
+        ("b: " + "[" * 201 + "]" * 201, "nested deeper"),
+        ("b: [&d " + "[" * 150 + "]" * 150 + ", " + "[" * 60 + "*d" + "]" * 61, "nested deeper"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_yaml_that_would_lose_something_is_refused_at_its_line(written, cause):
+    with pytest.raises(BadInput, match=f"file:2: .*{cause}"):
+        parse(f"a: 1\n{written}\n", "file")
