@@ -43,6 +43,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (Rayk8sError, ValueError) as error:
         print(f"rayk8s {options.command}: {error}", file=sys.stderr)
         return BAD_USAGE
+    except MemoryError:
+        print(f"rayk8s {options.command}: there is not enough memory for this input", file=sys.stderr)
+        return BAD_USAGE
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

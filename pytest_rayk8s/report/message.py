@@ -13,6 +13,7 @@ from .hints import hint_for
 
 _MOST_CAUSES = 12
 _MOST_TRACEBACK_LINES = 30
+_KEPT_AT_EACH_END = 2000
 _VERBS = {"error": "failed", "blocked": "is blocked", "waiting": "is still waiting", "ready": "is ready"}
 
 
@@ -46,7 +47,15 @@ def describe(title: str, verdict: Verdict, log: str = "", notes: Iterable[str] =
         lines += _log(verdict, log)
         if hint := hint_for(verdict, log):
             lines.append(f"hint: {hint}")
-    return plain("\n  ".join([*lines, *notes]))
+    return plain("\n  ".join([*map(_shortened, lines), *notes]))
+
+
+def _shortened(text: str) -> str:
+    """An operator may put megabytes into a message. The cause is usually at one of its ends."""
+    if len(text) <= 2 * _KEPT_AT_EACH_END:
+        return text
+    left_out = len(text) - 2 * _KEPT_AT_EACH_END
+    return f"{text[:_KEPT_AT_EACH_END]} [{left_out:,} more characters] {text[-_KEPT_AT_EACH_END:]}"
 
 
 def _grouped(causes: list[Verdict]) -> list[list[Verdict]]:

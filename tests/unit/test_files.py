@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import re
 import sys
 import tracemalloc
 
@@ -130,6 +131,20 @@ def test_small_file_takes_little_memory(tmp_path):
     finally:
         tracemalloc.stop()
     assert peak < 4 * 1024**2
+
+
+def test_huge_message_is_shown_by_its_ends(tmp_path, capsys):
+    failed = {"type": "Ready", "status": "False", "reason": "Failed", "message": f"first {'x ' * 10**5}last"}
+    thing = {
+        "apiVersion": "a.io/v1",
+        "kind": "Thing",
+        "metadata": {"name": "a"},
+        "status": {"conditions": [failed]},
+    }
+    (path := tmp_path / "saved").write_text(json.dumps(thing))
+    out = command(capsys, "explain", "-f", path)[1]
+    assert len(out) < 5000
+    assert re.search(r"first x .* more characters\] .*x last", out)
 
 
 def test_stream_is_refused_at_the_limit(monkeypatch):
