@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from ..fields import Object
 from ..ray_images import default_ray_image, ray_groups, replace_image, revise_auth
+from ..ray_probes import mark_as_ours
 from .common import (
     Amount,
     ClusterManifest,
@@ -111,6 +112,7 @@ def ray_cluster(
     if token_auth:
         spec["authOptions"] = {"mode": "token"}
     replace_image(spec, "", image or default_ray_image())
+    mark_as_ours(spec)
     return ClusterManifest(manifest("ray.io/v1", "RayCluster", name or unique("ray"), spec, queue, priority))
 
 

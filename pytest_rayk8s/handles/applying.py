@@ -13,6 +13,7 @@ from ..fields import Object
 from ..kube import deadline
 from ..kube.client import Applied
 from ..model import CRD, Key, Verdict, kind_of
+from ..ray_probes import add_quick_probes
 from ..stacks.install import in_order, wait_until_served
 from ..suppressing import logged
 from . import addressing, conflicts, dropped, queues, runtimes, waits
@@ -43,6 +44,8 @@ def _apply(scope: Scope, manifest: Object, force: bool, recreate: bool) -> Objec
     obj = addressing.addressed(scope, manifest)
     key = Key.of(obj)
     prepare_images(scope, obj)
+    if not scope.is_simulated:
+        add_quick_probes(obj)
     for prerequisite in _prerequisites(scope, obj):
         # Like a queue, it is an administrator's to make.
         _apply(dataclasses.replace(scope, client=scope.provider.client), prerequisite, False, False)

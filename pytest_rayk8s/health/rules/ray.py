@@ -7,6 +7,7 @@ from dataclasses import replace
 from ... import fields
 from ...fields import Object
 from ...model import SEVERITY, Verdict
+from ...ray_probes import is_quick_probe
 from ..clocks import on_our_clock
 from ..entry import Entry
 from ..registry import rule
@@ -137,7 +138,9 @@ def _put_clocks_on_pods(obj: Subject, heads: list[Entry]) -> None:
 def _put_clock_on_head(obj: Subject, head: Entry) -> None:
     main = next(iter(obj.items("spec.headGroupSpec.template.spec.containers")), {})
     name = fields.text(main, "name")
-    is_users_own = any(main.get(field) for field in ("readinessProbe", "startupProbe", "command", "args"))
+    probe = main.get("readinessProbe")
+    has_own_probe = probe and not is_quick_probe(obj.mapping("spec"), probe)
+    is_users_own = has_own_probe or any(main.get(field) for field in ("startupProbe", "command", "args"))
     began = _running_since(head, "status.containerStatuses", name)
     probes = [event for event in obj.events_of(head) if event.reason == "Unhealthy"]
     if is_users_own or not began or not probes:
