@@ -44,6 +44,8 @@ class Settings:
     configure: Mapping[str, Configuration] = field(default_factory=dict)
     build: bool = False
     isolation: str = "auto"
+    #: No option: the tests are known to need Ray's usual image, so it is loaded while the platform starts.
+    expects_ray: bool = False
 
     @property
     def stack(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 
 from ...errors import BadInput, SetupError
 from ...fields import Object
@@ -21,6 +22,17 @@ def keep_on_control_plane(deployment: Object) -> None:
     pod = deployment["spec"]["template"]["spec"]
     pod["nodeSelector"] = {**(pod.get("nodeSelector") or {}), _CONTROL_PLANE: ""}
     pod["tolerations"] = [*(pod.get("tolerations") or ()), {"key": _CONTROL_PLANE, "operator": "Exists"}]
+
+
+def node_names(cluster_name: str, cluster: Object) -> list[str]:
+    """What kind will call the nodes of this configuration."""
+    counts: Counter[str] = Counter()
+    names = []
+    for node in cluster.get("nodes") or [{}]:
+        role = node.get("role") or "control-plane"
+        counts[role] += 1
+        names.append(f"{cluster_name}-{role}{counts[role] if counts[role] > 1 else ''}")
+    return names
 
 
 def is_worker(node: Object) -> bool:

@@ -36,6 +36,11 @@ def listed_on(engine: Engine, node: str) -> dict[str, list[str]]:
     return {cells[0]: cells for cells in listing if len(cells) > 2}
 
 
+def can_take_images(engine: Engine, node: str) -> bool:
+    """Whether the node's container runs, and containerd in it answers."""
+    return engine.run("exec", node, "ctr", "version", check=False).returncode == 0
+
+
 def is_on(engine: Engine, node: str, image: str, id: str) -> bool:
     """Whether the node has this very image under this name."""
     rows = listed_on(engine, node)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import json
 import os
-import tempfile
 import threading
 import time
 from collections.abc import Sequence
@@ -14,11 +13,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import filelock
 import yaml
 
 from ... import fields
 from ...errors import Rayk8sError, SetupError
+from ...fields import Object
 from ...host import golang
 from ...host.cache import progress, write_private
 from ...host.processes import in_background, run, tail, together
@@ -26,6 +25,7 @@ from ...host.programs import program
 from ...kube.connection import Connection
 from ...model import DEPLOYMENT, EVENT, NODE, Key
 from ...model import Kind as ObjectKind
+from ...ray_images import default_ray_image
 from ...settings import Settings
 from ...stacks import Component, contents, edits, install
 from ...stacks.render import render
@@ -34,8 +34,9 @@ from ...waiting.lines import operator_from
 from .. import in_cluster
 from ..base import Capabilities, NodeRequest, OwnProvider
 from ..nodes import Loan, count_loans, lend
-from . import advice, configuration, images, loading, pulling
+from . import advice, configuration, images, pulling
 from .engine import Engine, find_engine
+from .node_images import NodeImages
 
 _DNS = Key(DEPLOYMENT, "kube-system", "coredns")
 _DEFAULT_ACCOUNT = Key(ObjectKind("", "ServiceAccount"), "default", "default")
@@ -93,13 +94,20 @@ class Kind(OwnProvider):
     def engine(self) -> Engine:
         return Engine(self.record.detail("engine", str), self.record.detail("address", dict))
 
+    @property
+    def _node_images(self) -> NodeImages:
+        return NodeImages(self.engine, self.folder)
+
     def start(self, components: Sequence[Component]) -> None:
         engine = _required_engine()
-        config = write_private(
-            self.folder / "kind.json", json.dumps(configuration.for_settings(self.settings))
-        )
+        cluster = configuration.for_settings(self.settings)
+        config = write_private(self.folder / "kind.json", json.dumps(cluster))
         details = {"engine": engine.name, "address": dict(engine.address), "kind": str(program("kind"))}
         self.record.update(details=details)
+        if self.settings.expects_ray:
+            given_up = threading.Event()
+            self._closing.callback(given_up.set)
+            in_background(partial(self._preload_ray, cluster, given_up))
         staging = [in_background(partial(self._stage, component)) for component in components]
         together(partial(self._create, config), *(future.result for future in staging))
         self._connect_with_kubeconfig()
@@ -132,31 +140,26 @@ class Kind(OwnProvider):
         return self.settings.images.get("ray") or native
 
     def load_image(self, image: str) -> None:
-        self._copy_to_nodes(image, pulling.ensure_held(self.engine, image))
+        self._node_images.copy(image, pulling.ensure_held(self.engine, image), self._nodes())
 
     def offer_image(self, image: str, *, may_pull: bool) -> None:
         id = images.id_in(self.engine, image)
         if not id and may_pull and not self._is_on_every_node(image):
             id = pulling.held_or_left_to_nodes(self.engine, image)
         if id:
-            self._copy_to_nodes(image, id)
+            self._node_images.copy(image, id, self._nodes())
 
     def _is_on_every_node(self, image: str) -> bool:
         return all(images.full_name(image) in images.listed_on(self.engine, node) for node in self._nodes())
 
-    def _copy_to_nodes(self, image: str, id: str) -> None:
-        # Workers of one run ask for the same image at the same time.
-        with filelock.FileLock(self.folder / f"image-{id[:16]}.lock"):
-            lacking = [node for node in self._nodes() if not images.is_on(self.engine, node, image, id)]
-            if not lacking:
-                return
-            progress.info("loading %s into the cluster", image)
-            with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-                archive = _Archive(Path(folder, "image.tar"), image)
-                images.save(self.engine, image, archive.path)
-                self._load(archive, lacking)
-            for node in lacking:
-                images.mark(self.engine, node, image, id)
+    def _preload_ray(self, cluster: Object, given_up: threading.Event) -> None:
+        """If this fails, the first test that needs the image loads it, or says why it cannot."""
+        image = self.ray_image(default_ray_image())
+        with logged(f"load {image} while the cluster starts", Rayk8sError, OSError):
+            id = pulling.held_or_left_to_nodes(self.engine, image)
+            if id and not given_up.is_set():
+                nodes = configuration.node_names(self.record.name, cluster)
+                self._node_images.copy_to_new_nodes(image, id, nodes, given_up)
 
     def add_node(self, request: NodeRequest, sandbox: str) -> str:
         if request.taints or not all("/" in name for name in request.capacity):
@@ -308,5 +311,5 @@ class Kind(OwnProvider):
                 self._depend_on(install.as_operator(component, deployment))
 
     def _load(self, archive: _Archive, nodes: Sequence[str]) -> None:
-        together(*(partial(loading.load, self.engine, node, *archive) for node in nodes))
+        self._node_images.load(archive.path, archive.image, nodes)
         archive.path.unlink()
