@@ -94,7 +94,7 @@ test-kind: manual .venv-sdk-0.40.1/.installed
 	state=$$(mktemp -d); export RAYK8S_STATE_DIR=$$state RAYK8S_REUSE=1; \
 	trap '$(BIN)/rayk8s down --all && rm -r "$$state"' EXIT; \
 	$(PYTEST) $(KIND) -n 3 --dist loadgroup -m 'not slow' tests/kind/test_real_work.py examples/test_training.py \
-		tests/kind/test_recorded_scenarios.py tests/anywhere $(MANUAL)/test_page_ray_jobs.py && \
+		tests/kind/test_shared_cluster.py tests/kind/test_recorded_scenarios.py tests/anywhere $(MANUAL)/test_page_ray_jobs.py && \
 	.venv-sdk-0.40.1/$(SDK_TESTS) $(KIND) -k real_job
 
 test-kind-platform: setup

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from .. import build, fields
+from .. import build, fields, timing
 from ..errors import NotYet
 from ..fields import Object
 from ..health.entry import Entry
@@ -20,7 +20,7 @@ from . import scaling, waits
 from .applying import apply_all
 from .dashboard import CLIENT_PORT, DASHBOARD_PORT, job_api, port_of, token_of
 from .job import Job, SubmittedJob
-from .resource import Pod, Resource
+from .resource import GoalOrPredicate, Pod, Resource
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -171,6 +171,10 @@ class Cluster(Resource):
         """
         with waits.ending_within(timeout, f"no job was submitted to {self.key}"):
             return self.submit(entrypoint, **options).wait(timeout=timeout)
+
+    def _wait(self, goal: GoalOrPredicate, **options: Any) -> None:
+        with timing.spending("clusters"):
+            super()._wait(goal, **options)
 
     def _present_head(self) -> Entry:
         return self._head_in(self._scope.look_at(self._top).tree)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from concurrent import futures
 from functools import partial
 
-from .. import fields, ray_images
+from .. import fields, ray_images, timing
 from ..builders.training import TORCH_IMAGE
 from ..errors import WaitTimeout
 from ..fields import Object
@@ -60,7 +60,9 @@ def _uses_a_copy(container: Object) -> bool:
 
 def _offer(scope: Scope, key: Key, image: str, may_pull: bool) -> None:
     loading = in_background(partial(scope.provider.offer_image, image, may_pull=may_pull))
-    if futures.wait([loading], deadline.left(3600)).not_done:
+    with timing.spending("images"):
+        futures.wait([loading], deadline.left(3600))
+    if not loading.done():
         message = f"the image {image} is still being pulled or loaded into the cluster"
         raise WaitTimeout(
             f"{key} was not applied in time: {message}", Verdict("waiting", "LoadingImage", message)

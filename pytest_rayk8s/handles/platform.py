@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from .. import timing
 from ..providers import launch
 from ..settings import Settings
 from ..stacks import Component
@@ -131,7 +132,8 @@ class Platform:
 
         >>> rayk8s_platform.load_image("my/model:dev")
         """
-        self._provider.load_image(image)
+        with timing.spending("images"):
+            self._provider.load_image(image)
 
 
 class Sandbox(BaseSandbox):

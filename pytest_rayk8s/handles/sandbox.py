@@ -34,7 +34,7 @@ from .scope import Scope
 from .sdk import bind_sdk, sdk_cluster
 from .service import RayService
 from .session import Session
-from .targets import Target, flattened, key_of, keys_of
+from .targets import Target, flattened, key_of, keys_of, scope_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -269,9 +269,10 @@ class BaseSandbox:
         """
         with waits.ending_within(timeout, "the targets were not found"):
             handles = [each for each in flattened(targets) if isinstance(each, Resource)]
+            scope = scope_of(self._scope, self._session.scopes, targets)
             waits.wait(
-                self._scope,
-                keys_of(self._scope, targets),
+                scope,
+                keys_of(scope, targets),
                 goal=status,
                 timeout=timeout,
                 idle_period=idle_period,
@@ -296,7 +297,8 @@ class BaseSandbox:
         """
         if isinstance(reasons, str):
             reasons = [reasons]
-        return self._scope.tolerating(keys_of(self._scope, targets), reasons)
+        scope = scope_of(self._scope, self._session.scopes, targets)
+        return scope.tolerating(keys_of(scope, targets), reasons)
 
     def hold(self, stage: Stage) -> contextlib.AbstractContextManager[None]:
         """Keep the simulated pods that are made within the block in one stage, until the block ends.

@@ -57,6 +57,8 @@ class Scope:
     job_apis: dict[str, JobApi] = field(default_factory=dict)
     #: Other namespaces that it looks into, such as a Juju model's.
     borrowed: list[Scope] = field(default_factory=list)
+    #: It holds `shared_ray_cluster`, which any test's sandbox may wait for and tolerate.
+    is_shared: bool = False
 
     @property
     def store(self) -> Store:

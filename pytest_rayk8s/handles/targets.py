@@ -31,6 +31,12 @@ def flattened(targets: Iterable[Target]) -> list[Target]:
     return flat
 
 
+def scope_of(own: Scope, open_scopes: Iterable[Scope], targets: Iterable[Target]) -> Scope:
+    """The shared cluster's scope if all the targets are handles from there, and otherwise `own`."""
+    namespaces = {each.namespace if isinstance(each, Resource) else None for each in flattened(targets)}
+    return next((each for each in open_scopes if each.is_shared and namespaces == {each.namespace}), own)
+
+
 def keys_of(scope: Scope, targets: Iterable[Target]) -> list[Key]:
     return [key_of(scope, target) for target in flattened(targets)]
 

@@ -1,6 +1,17 @@
 """The pytest plugin. It imports the rest of the package only once a test asks for a platform."""
 
-from .fixtures import arayk8s, ray_cluster, ray_cluster_spec, rayk8s, rayk8s_platform, rayk8s_sdk
+from .durations import pytest_runtest_protocol
+from .fixtures import (
+    _rayk8s_shared,
+    arayk8s,
+    ray_cluster,
+    ray_cluster_spec,
+    rayk8s,
+    rayk8s_platform,
+    rayk8s_sdk,
+    shared_ray_cluster,
+    shared_ray_cluster_spec,
+)
 from .matrix import pytest_collection_modifyitems, pytest_generate_tests, pytest_runtest_setup
 from .options import pytest_addoption, pytest_configure, pytest_report_header
 from .outcomes import (
@@ -14,6 +25,7 @@ from .outcomes import (
 from .run import pytest_configure_node, pytest_sessionfinish, pytest_testnodedown, pytest_unconfigure
 
 __all__ = [
+    "_rayk8s_shared",
     "arayk8s",
     "pytest_addoption",
     "pytest_collection_modifyitems",
@@ -23,6 +35,7 @@ __all__ = [
     "pytest_report_header",
     "pytest_runtest_call",
     "pytest_runtest_makereport",
+    "pytest_runtest_protocol",
     "pytest_runtest_setup",
     "pytest_runtest_teardown",
     "pytest_sessionfinish",
@@ -36,4 +49,6 @@ __all__ = [
     "rayk8s",
     "rayk8s_platform",
     "rayk8s_sdk",
+    "shared_ray_cluster",
+    "shared_ray_cluster_spec",
 ]

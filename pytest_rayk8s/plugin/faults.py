@@ -12,7 +12,7 @@ from ..handles import waits
 from ..handles.session import Session
 from . import failures
 from .pool import Pool
-from .run import OWN_SCOPE
+from .run import OWN_SCOPES
 
 _HAS_FAILED: pytest.StashKey[bool] = pytest.StashKey()
 #: Set if closing a sandbox has raised during the teardown: where the evidence of that is.
@@ -73,12 +73,10 @@ def examine(
 
 def _close_if_own(item: pytest.Item, error: BaseException) -> None:
     """A test that is expected to fail has been told of its own sandbox's faults, but not for any other."""
-    scope = item.stash.get(OWN_SCOPE, None)
-    if not scope:
-        return
-    for finding in scope.findings:
-        if finding.error is error:
-            scope.store.close_faults(finding.faults)
+    for scope in item.stash.get(OWN_SCOPES, []):
+        for finding in scope.findings:
+            if finding.error is error:
+                scope.store.close_faults(finding.faults)
 
 
 def _close_all(session: Session, error: BaseException) -> list[WaitFailed]:

@@ -9,20 +9,23 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from .choice import Choice
+from .expectation import needs_ray_image
 from .options import settings_of
-from .run import OWN_SCOPE, pool_of
+from .run import OWN_SCOPES, pool_of
 
 if TYPE_CHECKING:
     from ..handles.asynchronous import AsyncSandbox
     from ..handles.cluster import Cluster
     from ..handles.platform import Platform, Sandbox
+    from ..handles.shared import SharedCluster
 
 
 @pytest.fixture(scope="session")
 def rayk8s_platform(request: pytest.FixtureRequest) -> Iterator[Platform]:
     """Kubernetes with the stack installed and proven to answer."""
     settings, pool = settings_of(request.config), pool_of(request.config)
-    platform = pool.get(getattr(request, "param", None) or Choice(settings.stack, settings.k8s))
+    choice = getattr(request, "param", None) or Choice(settings.stack, settings.k8s)
+    platform = pool.get(choice, expects_ray=needs_ray_image(request.session.items, choice))
     session = pool.session
     assert session, "the pool has one for each platform"
     yield platform
@@ -38,7 +41,7 @@ def rayk8s(rayk8s_platform: Platform, request: pytest.FixtureRequest) -> Iterato
     sandbox = rayk8s_platform.sandbox(request.node.name.removeprefix("test_"))
     session = pool_of(request.config).session
     if session and session.scopes:
-        request.node.stash[OWN_SCOPE] = session.scopes[-1]
+        request.node.stash.setdefault(OWN_SCOPES, []).append(session.scopes[-1])
     yield sandbox
     sandbox.close()
 
@@ -62,16 +65,47 @@ def ray_cluster_spec() -> dict[str, Any]:
 @pytest.fixture
 def ray_cluster(rayk8s: Sandbox, ray_cluster_spec: Any) -> Cluster:
     """A ready Ray cluster, queued or wrapped as the stack requires."""
-    from ..errors import BadInput
-    from ..handles.cluster import Cluster
     from ..handles.kustomize import load
+    from ..handles.shared import apply_cluster
 
-    objects = load(ray_cluster_spec)
-    handles = rayk8s.apply_all([rayk8s.wrap(obj) if obj["kind"] == "RayCluster" else obj for obj in objects])
-    clusters = [handle for handle in handles if isinstance(handle, Cluster)]
-    if len(clusters) != 1:
-        raise BadInput(f"ray_cluster_spec must hold one RayCluster, and holds {len(clusters)}")
-    return clusters[0].wait_ready()
+    cluster, _ = apply_cluster(rayk8s, load(ray_cluster_spec), "ray_cluster_spec")
+    return cluster.wait_ready()
+
+
+@pytest.fixture
+def shared_ray_cluster_spec(ray_cluster_spec: Any) -> Any:
+    """The RayCluster that `shared_ray_cluster` applies. By default it is `ray_cluster_spec`."""
+    return ray_cluster_spec
+
+
+@pytest.fixture(scope="session")
+def _rayk8s_shared(rayk8s_platform: Platform, request: pytest.FixtureRequest) -> SharedCluster:
+    """Its sandbox closes with the platform's fixture."""
+    from ..handles.shared import SharedCluster
+
+    session = pool_of(request.config).session
+    assert session, "the pool has one for each platform"
+    return SharedCluster(rayk8s_platform, session)
+
+
+@pytest.fixture
+def shared_ray_cluster(
+    _rayk8s_shared: SharedCluster, shared_ray_cluster_spec: Any, request: pytest.FixtureRequest
+) -> Cluster:
+    """A ready Ray cluster that earlier tests may have used. One that they changed or broke is replaced."""
+    from ..handles.kustomize import load
+    from ..timing import spending
+
+    def take_back() -> None:
+        with spending("clusters"):
+            _rayk8s_shared.take_back()
+
+    # Also after a start that fails, which leaves a sandbox to close.
+    request.addfinalizer(take_back)  # noqa: PT021
+    with spending("clusters"):
+        cluster = _rayk8s_shared.lend(load(shared_ray_cluster_spec))
+    request.node.stash.setdefault(OWN_SCOPES, []).append(_rayk8s_shared.scope)
+    return cluster
 
 
 @pytest.fixture

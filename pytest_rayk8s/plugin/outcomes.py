@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from . import durations
 from .choice import FIXTURE
 from .run import NOTES, POOL
 
@@ -93,7 +94,8 @@ def pytest_timeout_cancel_timer(item: pytest.Item) -> None:
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
-    if notes := config.stash.get(NOTES, []):
+    notes = [*config.stash.get(NOTES, []), *durations.summary(config)]
+    if notes:
         from ..masking import inert
 
         terminalreporter.section("rayk8s")

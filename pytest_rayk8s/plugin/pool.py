@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from .. import configuration
+from .. import configuration, timing
 from ..errors import BadInput, SetupError
 from ..handles.platform import Platform
 from ..handles.session import Session
@@ -55,7 +55,7 @@ class Pool:
         self._closing = contextlib.ExitStack()
         self._show_progress()
 
-    def get(self, choice: Choice) -> Platform:
+    def get(self, choice: Choice, *, expects_ray: bool = False) -> Platform:
         if choice in self._failures:
             raise SetupError(self._failures[choice])
         if self.platform and choice == self._choice:
@@ -63,7 +63,9 @@ class Pool:
         self.release()
         try:
             settings = _settings_for(choice, settings_of(self._config))
-            lease = launch.acquire(settings, run=self._run, dedicated=bool(choice.only_for))
+            settings = dataclasses.replace(settings, expects_ray=expects_ray)
+            with timing.spending("platform"):
+                lease = launch.acquire(settings, run=self._run, dedicated=bool(choice.only_for))
         except (SetupError, BadInput) as error:
             self._failures[choice] = str(error)
             raise SetupError(str(error)) from None
@@ -81,7 +83,8 @@ class Pool:
         session, self.session, self.platform = self.session, None, None
         if not session:
             return
-        self._notes += session.close()
+        with timing.spending("platform"):
+            self._notes += session.close()
         record = session.lease.record
         if record and record.kept:
             self._notes += launch.kept_advice(record)

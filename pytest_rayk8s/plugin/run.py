@@ -13,6 +13,8 @@ from typing import IO, TYPE_CHECKING, Any
 
 import pytest
 
+from . import durations
+
 if TYPE_CHECKING:
     from ..handles.scope import Scope
     from .pool import Pool
@@ -22,8 +24,8 @@ POOL: pytest.StashKey[Pool] = pytest.StashKey()
 NOTES: pytest.StashKey[list[str]] = pytest.StashKey()
 #: When the test began, and how long each local operator's log was then.
 BEGAN: pytest.StashKey[tuple[float, dict[str, int]]] = pytest.StashKey()
-#: Of the sandbox that ends with the test.
-OWN_SCOPE: pytest.StashKey[Scope] = pytest.StashKey()
+#: Of the sandbox that ends with the test, and of the shared cluster while the test has it.
+OWN_SCOPES: pytest.StashKey[list[Scope]] = pytest.StashKey()
 _RUN_LOCK: pytest.StashKey[IO[bytes]] = pytest.StashKey()
 _WORKER_KEY = "rayk8s"
 
@@ -89,6 +91,7 @@ def pytest_configure_node(node: Any) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any) -> None:
     node.config.stash.setdefault(NOTES, []).extend(getattr(node, "workeroutput", {}).get(_WORKER_KEY, ()))
+    durations.take_from_worker(node)
 
 
 @pytest.hookimpl(trylast=True)
@@ -104,8 +107,10 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 def _finish(config: pytest.Config) -> None:
     notes = config.stash.setdefault(NOTES, [])
     if pool := config.stash.get(POOL, None):
-        notes += pool.close()
+        with durations.spending(config, "platform"):
+            notes += pool.close()
         getattr(config, "workeroutput", {})[_WORKER_KEY] = notes
+    durations.send_to_controller(config)
     if (lock := config.stash.get(_RUN_LOCK, None)) and not lock.closed:
         used = os.fstat(lock.fileno()).st_size > 0
         with contextlib.suppress(FileNotFoundError):

@@ -46,6 +46,10 @@ class JobApi:
         answer: Object = json.loads(self._request("GET", f"/api/jobs/{quote(id)}", timeout=timeout))
         return answer
 
+    def read(self, path: str) -> Any:
+        """The JSON at any other path."""
+        return json.loads(self._patiently("GET", path))
+
     def logs(self, id: str) -> str:
         return str(json.loads(self._patiently("GET", f"/api/jobs/{quote(id)}/logs"))["logs"])
 

@@ -217,3 +217,16 @@ def test_webhook_refuses_a_kind_that_the_creator_may_not_make(rayk8s):
 def test_webhook_refuses_too_many_pod_sets(rayk8s):
     with pytest.raises(Rejected, match="at most 8"):
         rayk8s.apply(build.appwrapper(*(build.job() for _ in range(9))))
+
+
+@pytest.fixture(scope="module")
+def shared_clusters():
+    return set()
+
+
+@pytest.mark.parametrize("turn", range(4))
+def test_operators_own_changes_do_not_replace_the_shared_cluster(
+    simulated, shared_ray_cluster, shared_clusters, turn
+):
+    shared_clusters.add(shared_ray_cluster.uid)
+    assert len(shared_clusters) == 1
