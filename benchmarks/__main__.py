@@ -6,7 +6,7 @@ import tempfile
 
 from pytest_rayk8s.providers.kind.engine import find_engine
 
-from . import faults, masking, scale, starting, waiting
+from . import faults, masking, real_ray, scale, starting, waiting
 
 MEASURES = {
     "latency": waiting.latency,
@@ -18,7 +18,8 @@ MEASURES = {
     "many-clusters": scale.many_clusters,
     "explain": scale.explain,
     "masking": masking.masking,
-    "kind-start": starting.kind_start,
+    "kind-clusters": real_ray.clusters,
+    "kind-shared": real_ray.ten_jobs,
     "kind-reuse": lambda: starting.reuse("kind"),
     "kind-faults": faults.time_to_cause,
 }

@@ -2,10 +2,14 @@
 
 import json
 import resource
+import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
+
+import yaml
 
 from pytest_rayk8s import build
 from tests.support import DATA
@@ -13,6 +17,17 @@ from tests.support import DATA
 from .common import bare_watch, ending, kubectl, platform, run
 
 WORKERS = 4
+PEAK_OF_CHILD = """
+import resource, subprocess, sys
+assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode in (0, 1)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+WORDY = {
+    "apiVersion": "ray.io/v1",
+    "kind": "RayJob",
+    "metadata": {"name": "wordy"},
+    "status": {"jobDeploymentStatus": "Failed", "message": "step=12 loss=0.25 token=abc123\n" * 65_000},
+}
 
 
 def one_wait(count):
@@ -63,19 +78,44 @@ def dump(pods):
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=4)
 
 
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def explained(path):
+    """Seconds and peak megabytes, each the median of three runs."""
+    times, sizes = [], []
+    for _ in range(3):
+        began = time.time()
+        # A process of its own measures it, because a child's peak memory starts from its parent's.
+        command = [sys.executable, "-m", "pytest_rayk8s.cli", "explain", "--file", path]
+        sizes.append(int(run(sys.executable, "-c", PEAK_OF_CHILD, *command).stdout) / 1024)
+        times.append(time.time() - began)
+    return Cost(statistics.median(times), statistics.median(sizes))
+
+
 def explain():
-    best = []
     with tempfile.TemporaryDirectory() as folder:
-        for pods in (1000, 10_000):
-            (path := Path(folder, "dump.json")).write_text(dump(pods))
-            times = []
-            for _ in range(3):
-                began = time.time()
-                run(sys.executable, "-m", "pytest_rayk8s.cli", "explain", "--file", path)
-                times.append(time.time() - began)
-            best.append(sorted(times)[1])
-            yield f"{pods} pods ({path.stat().st_size >> 20} MiB): {best[-1]:.2f} s (median of 3)"
-    yield f"grows {best[1] / best[0]:.1f} times"
+        path, found = Path(folder, "dump"), {}
+        for form, pods in (("JSON", 1000), ("JSON", 10_000), ("YAML", 10_000)):
+            text = dump(pods)
+            path.write_text(text if form == "JSON" else as_yaml(text))
+            seconds, megabytes = found[form, pods] = explained(path)
+            size = path.stat().st_size >> 20
+            yield f"{pods} pods in {form} ({size} MiB): {seconds:.2f} s, {megabytes:.0f} MB"
+        small, large, in_yaml = found.values()
+        yield f"JSON's time grows {large.seconds / small.seconds:.1f} times"
+        yield f"YAML takes {in_yaml.seconds / large.seconds:.1f} times the time"
+        yield f"YAML takes {in_yaml.megabytes / large.megabytes:.1f} times the memory"
+        path.write_text(json.dumps(WORDY))
+        yield f"a status message of 2 MB: {explained(path).seconds:.2f} s"
+
+
+def as_yaml(text):
+    """One item at a time, since PyYAML would need gigabytes for them all."""
+    items = (yaml.dump([item], Dumper=yaml.CSafeDumper) for item in json.loads(text)["items"])
+    return f"apiVersion: v1\nitems:\n{''.join(items)}kind: List\n"
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """What set-up costs: whole pytest processes, timed from their start."""
 
-import dataclasses
 import itertools
-import json
 import os
 import re
 import statistics
@@ -11,18 +9,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from pytest_rayk8s import stack_named
-from pytest_rayk8s.host.programs import program
-from pytest_rayk8s.providers.kind.configuration import node_image
-from pytest_rayk8s.settings import Settings, from_environment, read_settings
-from pytest_rayk8s.stacks.render import render
-
 from . import bare_start
 from .common import run, spread
 
 ROUNDS = 5
 SAYS_WHEN = "import time\ndef test_it({}):\n    print(f'began at {{time.time()}}')"
-KUBERAY = stack_named("kuberay").components[0]
 
 
 def pytest_on(source, *options, **env):
@@ -54,36 +45,6 @@ def embedded_start():
         for _ in range(ROUNDS)
     ]
     yield from compared(*zip(*pairs, strict=True), "bare script")
-
-
-def kind_by_hand(manifests):
-    with tempfile.TemporaryDirectory() as folder:
-        kind, name = program("kind"), f"--name=by-hand-{os.urandom(3).hex()}"
-        kubeconfig, began = f"--kubeconfig={folder}/kubeconfig", time.time()
-        try:
-            run(kind, "create", "cluster", name, kubeconfig, f"--image={node_image(Settings())}")
-            run(kind, "load", "docker-image", KUBERAY.tagged_image, name)
-            run(program("kubectl"), kubeconfig, "apply", "--server-side", "-f", "-", input=manifests)
-            run(
-                program("kubectl"),
-                kubeconfig,
-                "wait",
-                "--for=condition=Available",
-                "deploy/kuberay-operator",
-                "--timeout=5m",
-            )
-            return time.time() - began
-        finally:
-            run(kind, "delete", "cluster", name, kubeconfig)
-
-
-def kind_start():
-    """Needs KubeRay's image in the engine."""
-    upstream = dataclasses.replace(KUBERAY, adjust=None)
-    objects = render(upstream, read_settings(from_environment).mirror, prefer_module=False)
-    manifests = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
-    pairs = [(until_test("rayk8s", "--rayk8s-provider=kind"), kind_by_hand(manifests)) for _ in range(2)]
-    yield from compared(*zip(*pairs, strict=True), "by hand")
 
 
 def reuse(provider):
