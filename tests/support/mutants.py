@@ -33,7 +33,7 @@ from . import ROOT
 PACKAGES = ("pytest_rayk8s/waiting", "pytest_rayk8s/health")
 COPIED = ("pytest_rayk8s", "tests", "docs", "examples", "ci", "conftest.py", "pyproject.toml", "README.md")
 #: The tests of the API client and of the host run neither package, and are slow.
-TESTS = ("tests/unit", "--ignore=tests/unit/kube", "--ignore=tests/unit/test_host.py")
+TESTS = ("tests/unit", "--ignore=tests/unit/kube", "--ignore=tests/unit/host")
 PYTEST = ("-m", "pytest", "-q", "-x", "-p", "tests.support.mutants", "-p", "no:cacheprovider")
 LEAST_SHARE = 0.85
 DURATIONS, CHOSEN = "durations.json", "chosen.json"

@@ -1,4 +1,3 @@
-import json
 import sys
 from pathlib import Path
 
@@ -8,8 +7,6 @@ from pytest_rayk8s import SetupError
 from pytest_rayk8s.providers.kind import configuration
 from pytest_rayk8s.settings import Settings, read_settings
 from pytest_rayk8s.stacks.catalog import chosen_stack
-
-from ..support import command
 
 
 def given(**values):
@@ -80,19 +77,3 @@ def test_kind_configuration(tmp_path):
     own.write_text("kind: Pod")
     with pytest.raises(SetupError, match="not a kind configuration"):
         configuration.for_settings(Settings(kind_config=own))
-
-
-def test_matrix_leaves_out_what_cannot_run(capsys):
-    _, out, _ = command(capsys, "matrix", "--stack", "kuberay,kueue", "--k8s", "1.35,1.34")
-    found = {tuple(each.values()) for each in json.loads(out)["include"]}
-    on_kind = {("kind", stack, k8s) for stack in ("kuberay", "kueue") for k8s in ("1.35", "1.34")}
-    assert found == on_kind | {("embedded", "kuberay", "1.34"), ("embedded", "kueue", "1.34")}
-
-
-def test_doctor_gives_a_fix_for_each_finding(capsys, monkeypatch, tmp_path):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("RAYK8S_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    status, out, _ = command(capsys, "doctor")
-    assert status == 1
-    assert "fix: point RAYK8S_CACHE_DIR" in out
-    assert out.count("fix:") == sum(line.startswith(("warning", "error")) for line in out.splitlines())

@@ -183,3 +183,14 @@ def test_cache_that_does_not_exist_is_empty(capsys, cache):
     assert command(capsys, "cache")[1].split() == [str(cache), "total", "0.0", "MiB"]
     assert command(capsys, "cache", "--clear")[0] == 0
     assert not cache.exists()
+
+
+def test_interrupted_fill_is_not_taken_for_whole():
+    def interrupted(folder):
+        (folder / "half").touch()
+        raise KeyboardInterrupt
+
+    with contextlib.suppress(KeyboardInterrupt):
+        cached("things", "one", interrupted)
+    folder = cached("things", "one", lambda folder: (folder / "whole").touch())
+    assert [path.name for path in folder.glob("[!.]*")] == ["whole"]

@@ -70,3 +70,36 @@ def test_journal_with_a_null_is_named_and_not_acted_on(field, caplog):
     )
     assert list(journal.abandoned_journals(Identity("c"))) == []
     assert str(path) in caplog.text
+
+
+def test_only_a_record_that_nobody_holds_or_keeps_is_reaped():
+    (live, live_lock), (kept, kept_lock), (dead, dead_lock) = (ownership.begin("embedded") for _ in range(3))
+    kept.kept = True
+    kept.save()
+    (stranger := ownership.platforms_folder() / "rayk8s-stranger").mkdir()
+    kept_lock.close()
+    dead_lock.close()
+    with live_lock:
+        assert launch.reap() == [dead.name]
+    assert set(ownership.platforms_folder().iterdir()) == {live.folder, kept.folder, stranger}
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format": 99, "provider": "kind"}', '{"format": 1}'])
+def test_record_that_cannot_be_read_is_left_alone(text):
+    (folder := ownership.platforms_folder() / "rayk8s-odd").mkdir(parents=True)
+    (folder / "record.json").write_text(text)
+    assert launch.reap() == []
+    assert (folder / "record.json").read_text() == text
+
+
+def test_record_of_format_1_opens(tmp_path):
+    stored = {
+        "format": 1,
+        "provider": "kind",
+        "stack": "kueue",
+        "kept": True,
+        "details": {"engine": "docker"},
+    }
+    (tmp_path / "record.json").write_text(json.dumps(stored))
+    record = ownership.Record.read(tmp_path)
+    assert (record.stack, record.kept, record.details) == ("kueue", True, {"engine": "docker"})

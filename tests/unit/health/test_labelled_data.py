@@ -6,7 +6,7 @@ import pytest
 
 from pytest_rayk8s.health.digest import key_lines
 
-from ..support import DATA, answer, command, labelled
+from ...support import DATA, answer, command, labelled
 
 #: More folders of snapshots, which may not be copied here.
 MORE = [folder for folder in os.environ.get("TEST_MORE_CASES", "").split(os.pathsep) if folder]

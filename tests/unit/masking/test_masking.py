@@ -15,7 +15,7 @@ from pytest_rayk8s import Rejected, WaitTimeout
 from pytest_rayk8s.masking import MASK, Redactor, has_messages, inert
 from pytest_rayk8s.suppressing import logged
 
-from ..support import DATA, answer, labelled
+from ...support import DATA, answer, labelled
 
 BEGIN, END = "-----BEGIN RSA PRIVATE KEY-----", "-----END RSA PRIVATE KEY-----"
 KEY = [f"s3cr3tMIIE{n:03}vQIBADANBg+/" for n in range(5)]

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_rayk8s import SetupError
-from pytest_rayk8s.providers.kind import advice, provider
+from pytest_rayk8s.providers.kind import advice, images, provider
 from pytest_rayk8s.providers.kind.engine import Engine, find_engine
 from pytest_rayk8s.providers.kind.loading import snapshotter_in
 from pytest_rayk8s.settings import Settings
@@ -77,3 +77,36 @@ def test_ray_image_fits_the_processor(monkeypatch, tmp_path, processor, images, 
     monkeypatch.setattr(provider.golang, "ARCHITECTURE", processor)
     record = SimpleNamespace(folder=tmp_path)
     assert provider.Kind(Settings("kind", images=images), record).ray_image("ray:1") == expected
+
+
+@pytest.mark.parametrize(
+    ("short", "full"),
+    [
+        ("ray", "docker.io/library/ray:latest"),
+        ("a/b:1", "docker.io/a/b:1"),
+        ("localhost:5000/b", "localhost:5000/b:latest"),
+    ],
+)
+def test_image_names_as_containerd_lists_them(short, full):
+    assert images.full_name(short) == full
+
+
+def test_script_cannot_be_made_into_an_image(tmp_path):
+    (script := tmp_path / "manager").write_text("#!/bin/sh\n")
+    with pytest.raises(SetupError, match="CGO_ENABLED=0"):
+        images.from_program("kuberay", script, tmp_path / "image.tar")
+
+
+def test_engine_gets_no_kubeconfig_and_no_loopback_proxy(monkeypatch):
+    for name, value in {
+        "KUBECONFIG": "mine",
+        "HTTP_PROXY": "http://127.0.0.1:9",
+        "https_proxy": "proxy.corp:80",
+    }.items():
+        monkeypatch.setenv(name, value)
+    env = Engine("podman", {}).env
+    assert (env["KUBECONFIG"], env.get("HTTP_PROXY"), env["https_proxy"]) == (
+        "/dev/null",
+        None,
+        "proxy.corp:80",
+    )

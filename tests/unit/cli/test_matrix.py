@@ -4,7 +4,7 @@ import pytest
 
 from pytest_rayk8s.report import github
 
-from ..support import command
+from ...support import command
 
 
 @pytest.fixture
@@ -70,3 +70,10 @@ def test_repeats_make_one_job(matrix):
 
 def test_warning_stays_one_command():
     assert github.warning("50%\n::error::x") == "::warning::50%25%0A::error::x"
+
+
+def test_matrix_leaves_out_what_cannot_run(capsys):
+    _, out, _ = command(capsys, "matrix", "--stack", "kuberay,kueue", "--k8s", "1.35,1.34")
+    found = {tuple(each.values()) for each in json.loads(out)["include"]}
+    on_kind = {("kind", stack, k8s) for stack in ("kuberay", "kueue") for k8s in ("1.35", "1.34")}
+    assert found == on_kind | {("embedded", "kuberay", "1.34"), ("embedded", "kueue", "1.34")}

@@ -14,8 +14,8 @@ from pytest_rayk8s.model import SEVERITY
 from pytest_rayk8s.report.message import describe
 from pytest_rayk8s.waiting.offline import explain
 
-from ..support import DATA, labelled
-from ..support.objects import START, exited, pod
+from ...support import DATA, labelled
+from ...support.objects import START, exited, pod
 
 CASES = labelled(DATA / "cases")
 DROP = object()

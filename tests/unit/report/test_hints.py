@@ -3,7 +3,7 @@ import pytest
 from pytest_rayk8s.model import Verdict
 from pytest_rayk8s.report.hints import hint_for
 
-from ..support.objects import pod, unschedulable, verdict_of
+from ...support.objects import pod, unschedulable, verdict_of
 
 
 def failed_pull(why):

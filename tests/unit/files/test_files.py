@@ -13,8 +13,8 @@ from pytest_rayk8s.files import decoding
 from pytest_rayk8s.files.objects import load
 from pytest_rayk8s.files.syntax import parse
 
-from ..support import DATA, answer, command
-from ..support.objects import exited, pod, ray_cluster
+from ...support import DATA, answer, command
+from ...support.objects import exited, pod, ray_cluster
 
 CLUSTER, HEAD, _ = ray_cluster()
 OBJECTS = [
