@@ -29,7 +29,7 @@ def mark_as_ours(cluster_spec: Object) -> None:
 
 
 def add_quick_probes(obj: Any) -> None:
-    """To each marked cluster in an object, at any depth."""
+    """Add our probes to each cluster in the object, at any depth, that a builder has marked."""
     of_services = [part["rayClusterConfig"] for part in fields.nested(obj) if "rayClusterConfig" in part]
     for spec in cluster_specs(obj):
         if not _is_marked(spec) or not _has_health_path(spec):
@@ -51,7 +51,7 @@ def _is_marked(cluster_spec: Object) -> bool:
 
 
 def _has_health_path(cluster_spec: Object) -> bool:
-    """KubeRay too goes by the declared version."""
+    """Whether this Ray serves the path. Like KubeRay, we go by the version that the spec declares."""
     version = re.match(r"(\d+)\.(\d+)", fields.text(cluster_spec, "rayVersion"))
     return version is not None and (int(version[1]), int(version[2])) >= _FIRST_WITH_PATH
 

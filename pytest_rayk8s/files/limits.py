@@ -1,4 +1,4 @@
-"""What no real manifest comes near, and what would crash or hang the code that walks the values."""
+"""Limits on what a file may hold. No real manifest comes near them; a file past them could hang a run."""
 
 from __future__ import annotations
 

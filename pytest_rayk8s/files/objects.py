@@ -32,28 +32,32 @@ def load(source: Manifest | Iterable[Manifest]) -> list[Object]:
 
 
 def is_text(source: str) -> bool:
-    return "\n" in source or not source or source.lstrip("\ufeff ").startswith(("{", "apiVersion:", "kind:"))
+    """Whether a string is a manifest itself, and not the path of one."""
+    if not source or "\n" in source:
+        return True
+    return source.lstrip("\ufeff ").startswith(("{", "apiVersion:", "kind:"))
 
 
 def from_path(path: Path) -> list[Object]:
     if not path.is_dir():
         return from_text(read_file(path), str(path))
-    files = sorted(
-        file
-        for file in path.rglob("*")
-        if file.suffix.lower() in _SUFFIXES
-        and file.is_file()
-        and file.stem != "kustomization"
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    )
+    files = sorted(file for file in path.rglob("*") if _is_manifest(file, path))
     if not files:
         raise BadInput(f"{path}: this folder holds no YAML or JSON files")
     return [obj for file in files for obj in from_path(file)]
 
 
+def _is_manifest(file: Path, folder: Path) -> bool:
+    is_hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+    if is_hidden or file.stem == "kustomization":
+        return False
+    return file.suffix.lower() in _SUFFIXES and file.is_file()
+
+
 def from_text(text: str, name: str) -> list[Object]:
     values = parse(text, name)
-    if advice := kubectl_advice(text):
+    advice = kubectl_advice(text)
+    if advice:
         raise BadInput(f"{name}:1: {advice}")
     return [obj for value, line in values for obj in _unpack(value, f"{name}:{line}")]
 

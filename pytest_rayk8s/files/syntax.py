@@ -13,7 +13,9 @@ from ..errors import BadInput
 from . import yaml_values
 from .limits import MAX_DEPTH, too_deep
 
-_SPACE = re.compile(r"\s*")
+#: A bracket or brace after any comment lines. Two braces would be a template.
+_STARTS_LIKE_JSON = re.compile(r"(\s*#.*\n)*\s*(\[|\{(?!\{))")
+_NOT_SPACE = re.compile(r"\S")
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _ALL_BUT_STRUCTURE_AND_ESCAPES = bytes(set(_ALL_BUT_STRUCTURE) - set(b"\\/bfnrtu"))
 _BRACKETS = bytes.maketrans(b"[]{}", b"()()")
@@ -24,14 +26,16 @@ Located = tuple[Any, int]
 
 def parse(text: str, name: str, on_cut: Callable[[int], None] | None = None) -> list[Located]:
     """The top-level values of a text. With `on_cut`, JSON Lines may end in mid-line."""
-    if not re.match(r"(\s*#.*\n)*\s*(\[|\{(?!\{))", text):
+    if not _STARTS_LIKE_JSON.match(text):
         return _yaml(text, name)
     values: list[Located] = []
     try:
-        values.extend(_json(re.sub(r"(?m)^#.*", "", text) if _has_comments(text) else text, name))
+        # If this raises, `values` keeps those that came before the mistake.
+        values.extend(_json(_without_comments(text), name))
     except json.JSONDecodeError as error:
-        if on_cut and values and text.rstrip().count("\n") + 1 == _next_line(text, values):
-            on_cut(_next_line(text, values))
+        last_line = text.rstrip().count("\n") + 1
+        if on_cut and values and _next_line(text, values) == last_line:
+            on_cut(last_line)
             return values
         problem = BadInput(f"{name}:{error.lineno}: not valid JSON: {error.msg}")
         try:
@@ -42,26 +46,31 @@ def parse(text: str, name: str, on_cut: Callable[[int], None] | None = None) -> 
     return values
 
 
-def _has_comments(text: str) -> bool:
-    # Looking for one character is many times faster than for two.
-    return "#" in text and (text[0] == "#" or "\n#" in text)
+def _without_comments(text: str) -> str:
+    # Looking for one character is many times faster than for two, and most files have none.
+    if "#" in text and (text.startswith("#") or "\n#" in text):
+        return re.sub(r"(?m)^#.*", "", text)
+    return text
 
 
 def _next_line(text: str, values: list[Located]) -> int:
     """The first line with text after the last whole value, if that value took one line."""
-    after = values[-1][1]
-    rest = text.split("\n")[after:]
-    return after + 1 + next((index for index, line in enumerate(rest) if line.strip()), 0)
+    _, line_of_last = values[-1]
+    rest = text.split("\n")[line_of_last:]
+    blank_lines = next((index for index, line in enumerate(rest) if line.strip()), 0)
+    return line_of_last + blank_lines + 1
 
 
 def _json(text: str, name: str) -> Iterator[Located]:
     _check_json_depth(text, name)
-    decoder, position, line, counted = json.JSONDecoder(), 0, 1, 0
-    while (space := _SPACE.match(text, position)) and (position := space.end()) < len(text):
-        line += text.count("\n", counted, position)
-        counted = position
+    decoder = json.JSONDecoder()
+    line = 1
+    start = end = 0
+    while found := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
         try:
-            value, position = decoder.raw_decode(text, position)
+            value, end = decoder.raw_decode(text, start)
         except RecursionError:
             raise too_deep(name, line) from None
         except json.JSONDecodeError:
@@ -73,6 +82,7 @@ def _json(text: str, name: str) -> Iterator[Located]:
 
 def _check_json_depth(text: str, name: str) -> None:
     """Peel off the innermost brackets until none are left. Walking the values would take 10 times longer."""
+    # First leave only the brackets that are outside strings, all written as ( and ).
     data = text.encode(errors="replace").translate(None, _ALL_BUT_STRUCTURE_AND_ESCAPES)
     data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     data = data.translate(_BRACKETS, _ALL_BUT_STRUCTURE).replace(b'""', b"")
@@ -100,12 +110,14 @@ def _yaml(text: str, name: str) -> list[Located]:
 
 
 def _not_yaml(text: str, name: str, line: int, problem: str) -> BadInput:
-    if template := re.search(r"\{\{-?\s*[.$a-z/]", text):
+    template = re.search(r"\{\{-?\s*[.$a-z/]", text)
+    if template:
         line = text.count("\n", 0, template.start()) + 1
         return BadInput(
             f"{name}:{line}: this is a template; render it first, with `helm template` for a chart"
         )
-    return BadInput(f"{name}:{line}: {kubectl_advice(text) or f'not valid YAML: {problem}'}")
+    cause = kubectl_advice(text) or f"not valid YAML: {problem}"
+    return BadInput(f"{name}:{line}: {cause}")
 
 
 def kubectl_advice(text: str) -> str:

@@ -21,9 +21,12 @@ def read_timeline(text: str, name: str, warn: Callable[[str], None]) -> list[Obj
 
     lines: list[Object] = []
     for value, number in parse(text, name, cut):
-        for line in value if isinstance(value, list) else [value]:
-            if line is not None:
-                lines.append(_checked(line, f"{name}:{number}", lines[-1]["time"] if lines else 0.0))
+        # `jq --slurp` turns the lines into one list.
+        items = value if isinstance(value, list) else [value]
+        for item in items:
+            if item is not None:
+                previous_time = lines[-1]["time"] if lines else 0.0
+                lines.append(_checked(item, f"{name}:{number}", previous_time))
     if not lines:
         raise BadInput(f"{name}:1: the timeline is empty")
     return lines

@@ -1,4 +1,4 @@
-"""The per-user cache. An entry is whole or is made again, whoever is interrupted and whatever is damaged."""
+"""The per-user cache. An entry that was interrupted or has been damaged is made again."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ def cached(section: str, name: str, fill: Callable[[Path], None]) -> Path:
 
     Args:
         section: One of the `SECTIONS`.
-        name: Says all that the content depends on.
-        fill: Is given the empty folder.
+        name: The entry's key. It must include everything that the content depends on.
+        fill: A function that fills the empty folder that it is given.
     """
     folder = entry(section, name)
     if seal.is_whole(folder):

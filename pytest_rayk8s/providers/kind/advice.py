@@ -33,10 +33,16 @@ _REMEDIES = (
 
 
 def cannot_create(engine: Engine, error: SetupError) -> SetupError:
-    remedies = [remedy for pattern, remedy in _REMEDIES if re.search(pattern, str(error))]
-    remedy = remedies[0] if remedies else "see whether `kind create cluster` works by itself"
+    remedy = _remedy_for(str(error))
     return SetupError(
         f"{engine.name} answers, but kind cannot make a cluster on it: {error}\n"
         f"  hint: {remedy.format(engine=engine.name)}. "
         "Or use --rayk8s-provider embedded, which needs no engine."
     )
+
+
+def _remedy_for(message: str) -> str:
+    for pattern, remedy in _REMEDIES:
+        if re.search(pattern, message):
+            return remedy
+    return "see whether `kind create cluster` works by itself"

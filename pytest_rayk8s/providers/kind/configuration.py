@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from pathlib import Path
 
 from ...errors import BadInput, SetupError
 from ...fields import Object
@@ -31,7 +32,9 @@ def node_names(cluster_name: str, cluster: Object) -> list[str]:
     for node in cluster.get("nodes") or [{}]:
         role = node.get("role") or "control-plane"
         counts[role] += 1
-        names.append(f"{cluster_name}-{role}{counts[role] if counts[role] > 1 else ''}")
+        # The first node of each role has no number.
+        number = "" if counts[role] == 1 else counts[role]
+        names.append(f"{cluster_name}-{role}{number}")
     return names
 
 
@@ -57,15 +60,15 @@ def light_dns(api_server: str) -> list[Object]:
         {
             "op": "add",
             "path": f"{container}/env",
-            "value": [{"name": k, "value": v} for k, v in direct.items()],
+            "value": [{"name": name, "value": value} for name, value in direct.items()],
         },
     ]
 
 
 def node_image(settings: Settings) -> str:
-    """Empty where the user's own configuration decides."""
-    if image := settings.images.get("node"):
-        return image
+    """The image for kind's `--image`. Empty if the user's own configuration names the images."""
+    if settings.images.get("node"):
+        return settings.images["node"]
     if settings.kind_config and not settings.k8s:
         named = any(node.get("image") for node in for_settings(settings).get("nodes") or ())
         return "" if named else f"kindest/node:v{DEFAULT_KUBERNETES}"
@@ -81,24 +84,32 @@ def node_image(settings: Settings) -> str:
 
 
 def for_settings(settings: Settings) -> Object:
-    if path := settings.kind_config:
-        if settings.workers:
-            raise SetupError(
-                "--rayk8s-workers and --rayk8s-kind-config both say which nodes to make; drop one"
-            )
-        try:
-            documents = [value for value, _ in parse(read_file(path), str(path)) if value is not None]
-        except BadInput as error:
-            raise SetupError(str(error)) from None
-        if len(documents) != 1 or not isinstance(documents[0], dict) or documents[0].get("kind") != "Cluster":
-            raise SetupError(f"{path} is not a kind configuration: one document of kind Cluster")
-        return documents[0]
-    # With one control plane there is no election to win, and on a busy machine there is one to lose.
-    alone = {"extraArgs": {"leader-elect": "false"}}
-    patch = {"kind": "ClusterConfiguration", "controllerManager": alone, "scheduler": alone}
+    """The configuration that `kind create cluster` is given."""
+    if not settings.kind_config:
+        return _default_configuration(settings.workers)
+    if settings.workers:
+        raise SetupError("--rayk8s-workers and --rayk8s-kind-config both say which nodes to make; drop one")
+    return _read_configuration(settings.kind_config)
+
+
+def _read_configuration(path: Path) -> Object:
+    try:
+        documents = [value for value, _ in parse(read_file(path), str(path)) if value is not None]
+    except BadInput as error:
+        raise SetupError(str(error)) from None
+    if len(documents) != 1 or not isinstance(documents[0], dict) or documents[0].get("kind") != "Cluster":
+        raise SetupError(f"{path} is not a kind configuration: one document of kind Cluster")
+    return documents[0]
+
+
+def _default_configuration(workers: int) -> Object:
+    # One control plane needs no leader election, and on a busy machine it would lose its lease and restart.
+    no_election = {"extraArgs": {"leader-elect": "false"}}
+    patch = {"kind": "ClusterConfiguration", "controllerManager": no_election, "scheduler": no_election}
+    worker_nodes = [{"role": "worker"} for _ in range(workers)]
     return {
         "apiVersion": "kind.x-k8s.io/v1alpha4",
         "kind": "Cluster",
-        "nodes": [{"role": "control-plane"}, *[{"role": "worker"}] * settings.workers],
+        "nodes": [{"role": "control-plane"}, *worker_nodes],
         "kubeadmConfigPatches": [json.dumps(patch)],
     }

@@ -25,13 +25,13 @@ class Engine:
 
     @property
     def users_env(self) -> dict[str, str]:
-        """With the user's proxies, which Podman needs for a pull."""
+        """The environment with all of the user's proxy settings, which Podman needs for a pull."""
         kept = {name: value for name, value in environment().items() if name not in _ADDRESS}
         return {**kept, **self.address, "KIND_EXPERIMENTAL_PROVIDER": self.name}
 
     @property
     def env(self) -> dict[str, str]:
-        # kind hands proxy variables to its nodes, whose loopback is not ours.
+        # kind passes proxy variables on to its nodes, which cannot reach a proxy on the host's loopback.
         return {name: value for name, value in self.users_env.items() if not _is_loopback_proxy(name, value)}
 
     def run(
@@ -43,7 +43,8 @@ class Engine:
 def _is_loopback_proxy(name: str, value: str) -> bool:
     if not name.lower().endswith("_proxy") or name.lower() == "no_proxy":
         return False
-    return is_loopback(urlsplit(value if "//" in value else f"//{value}").hostname or "")
+    url = value if "//" in value else f"//{value}"
+    return is_loopback(urlsplit(url).hostname or "")
 
 
 @functools.cache
@@ -51,9 +52,12 @@ def find_engine() -> Engine | None:
     """Docker or Podman, whichever answers first in that order; KIND_EXPERIMENTAL_PROVIDER names one."""
     address = {name: os.environ[name] for name in _ADDRESS if name in os.environ}
     wanted = os.environ.get("KIND_EXPERIMENTAL_PROVIDER")
-    for name in [wanted] if wanted else ["docker", "podman"]:
+    candidates = [wanted] if wanted else ["docker", "podman"]
+    for name in candidates:
         engine = Engine(name, address)
-        if not shutil.which(name) or (not wanted and _is_an_alias(engine)):
+        if not shutil.which(name):
+            continue
+        if not wanted and _is_an_alias(engine):
             continue
         if engine.run("ps", "--quiet", timeout=20, check=False).returncode == 0:
             return engine

@@ -7,6 +7,7 @@ import io
 import json
 import tarfile
 from pathlib import Path
+from typing import NamedTuple
 
 from ...errors import SetupError
 from ...host import elf
@@ -18,22 +19,34 @@ _SOURCE = "rayk8s.dev/source"
 
 
 def id_in(engine: Engine, image: str) -> str:
-    """Empty if the engine does not hold it."""
+    """The image's id in the engine. Empty if the engine does not hold it."""
     result = engine.run("image", "inspect", "--format", "{{.Id}}", "--", image, check=False)
-    return "" if result.returncode else result.stdout.strip().removeprefix("sha256:")
+    if result.returncode != 0:
+        return ""
+    return result.stdout.strip().removeprefix("sha256:")
 
 
 def save(engine: Engine, image: str, archive: Path) -> None:
     # Docker's containerd store would list platforms whose layers it lacks. Older engines have no such flag.
     one_platform = ["--platform", f"linux/{ARCHITECTURE}"]
-    if engine.run("save", *one_platform, "-o", archive, "--", image, timeout=1800, check=False).returncode:
+    result = engine.run("save", *one_platform, "-o", archive, "--", image, timeout=1800, check=False)
+    if result.returncode != 0:
         engine.run("save", "-o", archive, "--", image, timeout=1800)
 
 
-def listed_on(engine: Engine, node: str) -> dict[str, list[str]]:
-    """By full name, the cells of each image's row in containerd's list."""
-    listing = map(str.split, engine.run("exec", node, *CTR, "list").stdout.splitlines())
-    return {cells[0]: cells for cells in listing if len(cells) > 2}
+class Listed(NamedTuple):
+    digest: str
+    labels: str
+
+
+def listed_on(engine: Engine, node: str) -> dict[str, Listed]:
+    """The images that containerd on the node has, by their full names."""
+    listed = {}
+    for row in engine.run("exec", node, *CTR, "list").stdout.splitlines():
+        cells = row.split()
+        if len(cells) > 2:
+            listed[cells[0]] = Listed(digest=cells[2], labels=cells[-1])
+    return listed
 
 
 def can_take_images(engine: Engine, node: str) -> bool:
@@ -43,13 +56,18 @@ def can_take_images(engine: Engine, node: str) -> bool:
 
 def is_on(engine: Engine, node: str, image: str, id: str) -> bool:
     """Whether the node has this very image under this name."""
-    rows = listed_on(engine, node)
-    row = rows.get(full_name(image))
-    if not row:
+    listed = listed_on(engine, node)
+    by_name = listed.get(full_name(image))
+    if not by_name:
         return False
-    # Docker's id is the digest of the configuration in its old store, and of the manifest in its new one.
-    same = {f"sha256:{id}", *rows.get(f"sha256:{id}", [])[2:3]}
-    return row[2] in same or f"{_SOURCE}={id}" in row[-1]
+    if f"{_SOURCE}={id}" in by_name.labels:
+        return True
+    # In Docker's containerd store, the id is the digest of the manifest.
+    if by_name.digest == f"sha256:{id}":
+        return True
+    # In its classic store, the id is the digest of the configuration, which the node lists as another name.
+    by_id = listed.get(f"sha256:{id}")
+    return by_id is not None and by_id.digest == by_name.digest
 
 
 def mark(engine: Engine, node: str, image: str, id: str) -> None:
@@ -58,13 +76,14 @@ def mark(engine: Engine, node: str, image: str, id: str) -> None:
 
 
 def full_name(image: str) -> str:
-    """As containerd lists it."""
+    """The name with its registry and tag, as containerd lists it."""
     first, slash, _ = image.partition("/")
     if not slash:
         image = f"docker.io/library/{image}"
     elif "." not in first and ":" not in first and first != "localhost":
         image = f"docker.io/{image}"
-    return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
+    has_tag = ":" in image.rpartition("/")[2]
+    return image if has_tag else f"{image}:latest"
 
 
 def from_program(name: str, program: Path, archive: Path) -> str:
@@ -80,10 +99,12 @@ def from_program(name: str, program: Path, archive: Path) -> str:
     }
     image = f"localhost/rayk8s/{name}:{digest[:12]}"
     manifest = [{"Config": "config.json", "RepoTags": [image], "Layers": ["layer.tar"]}]
-    described = {"config.json": configuration, "manifest.json": manifest}
-    archive.write_bytes(
-        _tar({"layer.tar": layer, **{file: json.dumps(v).encode() for file, v in described.items()}})
-    )
+    files = {
+        "layer.tar": layer,
+        "config.json": json.dumps(configuration).encode(),
+        "manifest.json": json.dumps(manifest).encode(),
+    }
+    archive.write_bytes(_tar(files))
     return image
 
 

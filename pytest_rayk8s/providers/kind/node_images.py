@@ -22,11 +22,11 @@ _ASK_EVERY = 0.5
 @dataclass(frozen=True)
 class NodeImages:
     engine: Engine
-    #: The platform's own.
+    #: The platform's folder, for locks and archives.
     folder: Path
 
     def copy(self, image: str, id: str, nodes: Sequence[str]) -> None:
-        """To those of the nodes that lack it. `id` is the image's in the engine."""
+        """Copy the image, whose id in the engine is `id`, to those of the nodes that lack it."""
         with self._lock(id):
             lacking = [node for node in nodes if not images.is_on(self.engine, node, image, id)]
             if lacking:

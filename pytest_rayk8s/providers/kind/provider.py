@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import yaml
 
@@ -28,7 +27,6 @@ from ...model import Kind as ObjectKind
 from ...ray_images import default_ray_image
 from ...settings import Settings
 from ...stacks import Component, contents, edits, install
-from ...stacks.render import render
 from ...suppressing import logged
 from ...waiting.lines import operator_from
 from .. import in_cluster
@@ -37,21 +35,11 @@ from ..nodes import Loan, count_loans, lend
 from . import advice, configuration, images, pulling
 from .engine import Engine, find_engine
 from .node_images import NodeImages
+from .staging import Archive, Staged, operator_image, stage
 
 _DNS = Key(DEPLOYMENT, "kube-system", "coredns")
 _DEFAULT_ACCOUNT = Key(ObjectKind("", "ServiceAccount"), "default", "default")
 _API_SERVERS = Key(ObjectKind("discovery.k8s.io", "EndpointSlice"), "default", "kubernetes")
-
-
-class _Archive(NamedTuple):
-    path: Path
-    image: str
-
-
-class _Staged(NamedTuple):
-    prepared: in_cluster.Prepared
-    #: None if the nodes must pull the operator's image.
-    archive: _Archive | None
 
 
 def _required_engine() -> Engine:
@@ -59,16 +47,6 @@ def _required_engine() -> Engine:
     if not engine:
         raise SetupError("kind needs Docker or Podman, and neither answers; `rayk8s doctor` says more")
     return engine
-
-
-def _operator_image(component: Component, settings: Settings) -> str:
-    """The image that is copied from the engine."""
-    if component.binary or component.build_image:
-        return ""
-    if component.tagged_image:
-        return component.tagged_image
-    deployment = edits.operator_of(render(component, settings.mirror, prefer_module=False))
-    return fields.text(edits.manager_of(deployment), "image") if deployment else ""
 
 
 class Kind(OwnProvider):
@@ -84,7 +62,7 @@ class Kind(OwnProvider):
         names |= {fields.text(node, "image") for node in fields.items(cluster, "nodes")}
         for component in components:
             found |= contents.of_component(component, settings.mirror, prefer_module=False)
-            names.add(_operator_image(component, settings))
+            names.add(operator_image(component, settings))
         engine = _required_engine()
         for name in sorted(names - {""}):
             found[f"the image {name}"] = images.id_in(engine, name)
@@ -108,12 +86,11 @@ class Kind(OwnProvider):
             given_up = threading.Event()
             self._closing.callback(given_up.set)
             in_background(partial(self._preload_ray, cluster, given_up))
-        staging = [in_background(partial(self._stage, component)) for component in components]
+        staging = [self._stage(component) for component in components]
         together(partial(self._create, config), *(future.result for future in staging))
         self._connect_with_kubeconfig()
         if not self.settings.kind_config:
-            endpoints = self.client.get(_API_SERVERS)["endpoints"]
-            self.client.patch(_DNS, configuration.light_dns(endpoints[0]["addresses"][0]))
+            self._lighten_dns()
         self._observe()
         together(self._await_cluster, partial(self._install, staging))
 
@@ -132,7 +109,7 @@ class Kind(OwnProvider):
     def install(self, components: Sequence[Component]) -> None:
         for component in components:
             install.check_needs(self.client, component)
-            self._install([in_background(partial(self._stage, component))])
+            self._install([self._stage(component)])
 
     def ray_image(self, usual: str) -> str:
         # Not every release of Ray has one tag for both processors, but each has this one.
@@ -167,15 +144,16 @@ class Kind(OwnProvider):
                 "on kind, node() can only lend fake GPUs, other extended resources and labels to a node that "
                 "all tests share; cpu, memory and taints need --rayk8s-provider embedded"
             )
-        nodes = self.client.list_all(self.client.api(NODE))[0]
-        workers = [node for node in nodes if configuration.is_worker(node)] or nodes
-        last_first = sorted(workers, key=Key.of, reverse=True)
-        key = Key.of(min(last_first, key=lambda node: count_loans(node, sandbox)))
+        nodes, _ = self.client.list_all(self.client.api(NODE))
+        workers = [node for node in nodes if configuration.is_worker(node)]
+        candidates = sorted(workers or nodes, key=Key.of, reverse=True)
+        least_used = min(candidates, key=lambda node: count_loans(node, sandbox))
+        key = Key.of(least_used)
         lend(self.client, key, Loan(sandbox, dict(request.labels), dict(request.capacity)))
         return key.name
 
     def set_node_running(self, name: str, is_running: bool) -> None:
-        # Only a container of this cluster's is ever named to the engine.
+        # This check also ensures that we never stop a container that is not part of this cluster.
         if not name.startswith(f"{self.record.name}-worker"):
             raise SetupError(
                 f"Node/{name} is not a worker, and the cluster would go down with it; "
@@ -198,10 +176,14 @@ class Kind(OwnProvider):
     def remove(self) -> None:
         if "engine" not in self.record.details:
             return
-        # The engine may still be creating a container for a kind that was interrupted.
-        for pause in (0,) if self.record.ready else (0, 1):
-            time.sleep(pause)
-            self._kind("delete", "cluster", "--kubeconfig", self.folder / "kubeconfig.removed", timeout=120)
+        self._delete_cluster()
+        if not self.record.ready:
+            # If kind was interrupted, the engine may still have been creating one of its containers.
+            time.sleep(1)
+            self._delete_cluster()
+
+    def _delete_cluster(self) -> None:
+        self._kind("delete", "cluster", "--kubeconfig", self.folder / "kubeconfig.removed", timeout=120)
 
     def _kind(self, *words: str | Path, timeout: float = 600) -> str:
         recorded = self.record.detail("kind", str)
@@ -213,7 +195,7 @@ class Kind(OwnProvider):
         options: list[str | Path] = ["--config", config, "--kubeconfig", self.folder / "kubeconfig"]
         try:
             if image:
-                # kind would pull it in silence.
+                # kind would pull it too, but without showing any progress.
                 pulling.ensure_held(self.engine, image)
                 options += ["--image", image]
             progress.info("creating the kind cluster %s (about 30 s)", self.record.name)
@@ -221,17 +203,22 @@ class Kind(OwnProvider):
         except SetupError as error:
             raise advice.cannot_create(self.engine, error) from None
 
+    def _lighten_dns(self) -> None:
+        api_server = self.client.get(_API_SERVERS)["endpoints"][0]
+        self.client.patch(_DNS, configuration.light_dns(api_server["addresses"][0]))
+
     def _connect_with_kubeconfig(self) -> None:
         try:
             config = yaml.safe_load((self.folder / "kubeconfig").read_text())
         except OSError as error:
             raise SetupError(f"{self.record.name} has lost its kubeconfig: {error}") from None
         cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
-        parts = {
+        credentials = {
             "ca.crt": cluster["certificate-authority-data"],
             "admin.crt": user["client-certificate-data"],
+            "admin.key": user["client-key-data"],
         }
-        for name, data in (parts | {"admin.key": user["client-key-data"]}).items():
+        for name, data in credentials.items():
             write_private(self.folder / name, base64.b64decode(data))
         self._connect(Connection.in_folder(cluster["server"], self.folder))
         self._checking = threading.Lock()
@@ -244,72 +231,66 @@ class Kind(OwnProvider):
             node = f"{self.record.name}-control-plane"
             state = self.engine.run("inspect", "--format", "{{.State.Running}}", node, check=False)
             if state.stdout.strip() == "false" or "no such" in state.stderr.lower():
-                said = self.engine.run("logs", "--tail", "20", node, check=False)
-                log = tail(said.stdout + said.stderr)
+                output = self.engine.run("logs", "--tail", "20", node, check=False)
+                log = tail(output.stdout + output.stderr)
                 self.observer.store.die(
                     SetupError(f"the platform has died: {node} has stopped; its log ends:\n{log}")
                 )
-        # Every watch reports the same break.
+        # Every watch reports the same lost connection, so the engine is asked at most once a second.
         timer = threading.Timer(1, self._checking.release)
         timer.daemon = True
         timer.start()
 
     def _nodes(self) -> list[str]:
-        return sorted(Key.of(node).name for node in self.client.list_all(self.client.api(NODE))[0])
+        nodes, _ = self.client.list_all(self.client.api(NODE))
+        return sorted(Key.of(node).name for node in nodes)
 
     def _await_cluster(self) -> None:
         def is_ready() -> bool:
-            ready = [self._verdict(key).state == "ready" for key in self._node_keys()]
-            return all(ready) and bool(ready) and all(map(self.client.find, (_DEFAULT_ACCOUNT, _DNS)))
+            nodes = self._node_keys()
+            if not nodes or any(self._verdict(node).state != "ready" for node in nodes):
+                return False
+            return bool(self.client.find(_DEFAULT_ACCOUNT) and self.client.find(_DNS))
 
         install.until(is_ready, 300, lambda: "the nodes are not all Ready")
         in_cluster.wait_until_up(self, "cluster DNS", [_DNS])
 
     def _await_proxy(self) -> None:
         """An operator that dials the API server's Service before kube-proxy is up hangs for 30 seconds."""
-        nodes, query = len(self._nodes()), {"fieldSelector": "reportingComponent=kube-proxy"}
+        node_count = len(self._nodes())
+        query = {"fieldSelector": "reportingComponent=kube-proxy"}
 
         def has_started() -> bool:
-            return len(self.client.list_all(self.client.api(EVENT), "default", query=query)[0]) >= nodes
+            events, _ = self.client.list_all(self.client.api(EVENT), "default", query=query)
+            return len(events) >= node_count
 
         # A configuration of the user's own may have no kube-proxy.
         with logged("see kube-proxy start", SetupError):
             install.until(has_started, 15, lambda: "not every node has reported it")
 
-    def _stage(self, component: Component) -> _Staged:
-        """All that needs no cluster."""
-        path = self.folder / f"{component.name}.tar"
-        if component.binary or component.build_image:
-            built = component.binary or golang.build(
-                component.module, component.version, component.package, "linux"
-            )
-            image = images.from_program(component.name, built, path)
-            return _Staged(in_cluster.prepare(self, component, image), _Archive(path, image))
-        prepared = in_cluster.prepare(self, component, component.tagged_image)
-        deployment = edits.operator_of(prepared[1])
-        image = edits.manager_of(deployment)["image"] if deployment else ""
-        if not image or not pulling.held_or_left_to_nodes(self.engine, image):
-            return _Staged(prepared, None)
-        images.save(self.engine, image, path)
-        return _Staged(prepared, _Archive(path, image))
+    def _stage(self, component: Component) -> Future[Staged]:
+        return in_background(partial(stage, self, self.engine, component))
 
-    def _install(self, staging: Sequence[Future[_Staged]]) -> None:
+    def _install(self, staging: Sequence[Future[Staged]]) -> None:
         staged = [future.result() for future in staging]
-        prepared = [each for each, _ in staged]
-        for _, objects in prepared if self.settings.workers else ():
-            for operator in edits.of_kind(objects, DEPLOYMENT.name):
-                configuration.keep_on_control_plane(operator)
-        loads = [partial(self._load, archive, self._nodes()) for _, archive in staged if archive]
+        prepared = [each.prepared for each in staged]
+        if self.settings.workers:
+            for _, objects in prepared:
+                for operator in edits.of_kind(objects, DEPLOYMENT.name):
+                    configuration.keep_on_control_plane(operator)
+
+        loads = [partial(self._load, each.archive, self._nodes()) for each in staged if each.archive]
         together(partial(in_cluster.apply_definitions, self, prepared), *loads)
         if prepared and not self.record.ready:
             self._await_proxy()
         in_cluster.apply_operators(self, prepared)
         self.observer.rediscover()
+
         deployments = together(*(partial(in_cluster.prove, self, *each) for each in prepared))
         for (component, _), deployment in zip(prepared, deployments, strict=True):
             if deployment:
                 self._depend_on(install.as_operator(component, deployment))
 
-    def _load(self, archive: _Archive, nodes: Sequence[str]) -> None:
+    def _load(self, archive: Archive, nodes: Sequence[str]) -> None:
         self._node_images.load(archive.path, archive.image, nodes)
         archive.path.unlink()

@@ -60,7 +60,11 @@ def held_or_left_to_nodes(engine: Engine, image: str) -> str:
 
 
 def _is_transient(error: BaseException) -> bool:
-    return isinstance(error, PullFailed) and bool(_TRANSIENT.search(str(error).partition("pull it:")[2]))
+    if not isinstance(error, PullFailed):
+        return False
+    # Only the engine's own words count, since an image may well be called `app:500`.
+    _, _, cause = str(error).partition("pull it:")
+    return bool(_TRANSIENT.search(cause))
 
 
 @tenacity.retry(
@@ -79,8 +83,8 @@ def _pull(engine: Engine, image: str) -> None:
         finally:
             child.stop()
         if code != 0:
-            said = f"no end after {_TIMEOUT} s" if code is None else _last_line(Path(output.name))
-            raise PullFailed(f"{engine.name} does not hold the image {image}, and cannot pull it: {said}")
+            cause = f"no end after {_TIMEOUT} s" if code is None else _last_line(Path(output.name))
+            raise PullFailed(f"{engine.name} does not hold the image {image}, and cannot pull it: {cause}")
 
 
 def _follow(child: Child, image: str, output: Path) -> int | None:
@@ -97,5 +101,7 @@ def _follow(child: Child, image: str, output: Path) -> int | None:
 
 
 def _last_line(output: Path) -> str:
-    # A blob's address carries a signature in its query.
-    return re.sub(r"\?[^\s\"]+", "", end_of(output).strip().rpartition("\n")[2])[:500]
+    _, _, line = end_of(output).strip().rpartition("\n")
+    # The query of a blob's address holds a signature, which must not reach a log.
+    without_queries = re.sub(r"\?[^\s\"]+", "", line)
+    return without_queries[:500]
