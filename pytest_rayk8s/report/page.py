@@ -1,20 +1,70 @@
-"""The evidence as one HTML page, which loads nothing and runs no script."""
+"""The evidence as one HTML page, which loads nothing and runs no script. The markup is in page.html."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from html import escape
-from importlib import resources
+from typing import NamedTuple
 
 from ..health.entry import Entry
 from ..health.world import EVENT_KINDS
 from ..masking import Redactor
 from ..model import Change, Key, Verdict
 
-_MOST_ROWS = 300
-_MOST_LOG_CHARACTERS = 64 * 1024
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_MAX_ROWS = 300
+_MAX_LOG_CHARACTERS = 64 * 1024
+
+
+class _Axis(NamedTuple):
+    """The stretch of time that the page shows."""
+
+    start: float
+    seconds: float
+
+    def percent(self, seconds: float) -> str:
+        return f"{seconds / self.seconds:.3%}"
+
+
+class _Step(NamedTuple):
+    """One state of an object: a line in its table, and a piece of its bar."""
+
+    #: Since the start of the axis.
+    seconds: float
+    #: The verdict's state, or "gone" once the object is deleted.
+    state: str
+    reason: str
+    phase: str
+    message: str
+    #: Its place in the bar, as CSS percentages.
+    left: str
+    width: str
+
+
+class _Log(NamedTuple):
+    name: str
+    text: str
+
+
+class _Row(NamedTuple):
+    """One object in the ownership tree."""
+
+    name: str
+    depth: int
+    is_culprit: bool
+    steps: list[_Step]
+    logs: list[_Log]
+
+    @property
+    def is_deleted(self) -> bool:
+        return bool(self.steps) and self.steps[-1].reason == "Deleted"
+
+    @property
+    def outcome(self) -> _Step | None:
+        """The last step that is not part of the object's deletion."""
+        for step in reversed(self.steps):
+            if step.reason not in ("Deleted", "Terminating"):
+                return step
+        return None
 
 
 def render_page(
@@ -27,99 +77,102 @@ def render_page(
     now: float,
     redactor: Redactor,
 ) -> str:
-    shown = {entry.uid: entry for entry in entries if entry.key.kind not in EVENT_KINDS}
-    lives = {
-        uid: [c for c in history.get(e.key, ()) if c.verdict.chain[0].uid == uid] for uid, e in shown.items()
-    }
-    start = min((life[0].time for life in lives.values() if life), default=now)
-    span = max(now - start, 0.001)
+    """Return the page. `texts` holds the logs and events, by their paths in the evidence folder."""
+    objects = {entry.uid: entry for entry in entries if entry.key.kind not in EVENT_KINDS}
+    changes = {uid: _changes_of(entry, history) for uid, entry in objects.items()}
+    start = min((each[0].time for each in changes.values() if each), default=now)
+    axis = _Axis(start, max(now - start, 0.001))
     blamed = {ref.uid for ref in verdict.chain} if verdict else set()
-    tree = list(_tree(shown, blamed))
-    rows = []
-    for depth, entry in tree[:_MOST_ROWS]:
-        logs = {
-            name: text
-            for name, text in texts.items()
-            if entry.kind == "Pod" and name.startswith(f"logs/{entry.name}/")
-        }
-        is_culprit = bool(verdict and verdict.culprit and verdict.culprit.uid == entry.uid)
-        rows.append(_row(entry, depth, lives[entry.uid], start, span, logs, is_culprit, redactor))
-    if len(tree) > _MOST_ROWS:
-        rows.append(f"<p>{len(tree) - _MOST_ROWS} more objects are in objects.yaml.</p>")
-    ticks = "".join(f"<span>{span * part / 4:.1f}s</span>" for part in range(5))
-    key = "".join(
-        f'<span class="chip {state}">{state}</span>' for state in ("waiting", "ready", "blocked", "error")
+    culprit_uid = verdict.culprit.uid if verdict and verdict.culprit else None
+    tree = list(_tree(objects, blamed))
+    rows = [
+        _Row(
+            name=str(entry.key),
+            depth=depth,
+            is_culprit=entry.uid == culprit_uid,
+            steps=_steps(changes[entry.uid], axis, redactor),
+            logs=_logs_of(entry, texts),
+        )
+        for depth, entry in tree[:_MAX_ROWS]
+    ]
+    return _fill_template(
+        test=test,
+        diagnosis=diagnosis,
+        ticks=[axis.seconds * quarter / 4 for quarter in range(5)],
+        rows=rows,
+        rows_left_out=len(tree) - len(rows),
+        other_logs=[_log(name, text) for name, text in texts.items() if not name.startswith("logs/")],
     )
-    rest = "".join(_log(name, text) for name, text in texts.items() if not name.startswith("logs/"))
-    style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
-    return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        f'<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{escape(test)}</title><style>{style}</style>"
-        f'<h1>{escape(test)}</h1><pre class="diagnosis">{escape(diagnosis)}</pre>'
-        f'<h2>Objects over time</h2><div class="line"><div>{key}</div><div></div>'
-        f'<div class="axis">{ticks}</div></div>'
-        f"{''.join(rows)}<h2>Events and operators</h2>{rest}</html>\n"
+
+
+def _fill_template(**values: object) -> str:
+    # Imported here, so that a run in which no test fails does not pay for it.
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
     )
+    return environment.get_template("page.html").render(values)
+
+
+def _changes_of(entry: Entry, history: Mapping[Key, Sequence[Change]]) -> list[Change]:
+    """The history is kept by name, so it also holds the changes of earlier objects with this name."""
+    return [change for change in history.get(entry.key, ()) if change.verdict.chain[0].uid == entry.uid]
 
 
 def _tree(entries: Mapping[str, Entry], blamed: set[str]) -> Iterator[tuple[int, Entry]]:
-    """Each object once, under its first owner, with the way to the culprit first."""
+    """Yield each object with its depth, once, under its first owner. The way to the culprit comes first."""
     children: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries.values():
-        children[next((owner for owner in entry.owners if owner in entries), "")].append(entry)
+        first_owner = next((owner for owner in entry.owners if owner in entries), "")
+        children[first_owner].append(entry)
+
+    def order(entry: Entry) -> tuple[bool, float, str, str]:
+        return entry.uid not in blamed, entry.created, entry.kind, entry.name
 
     def under(uid: str, depth: int) -> Iterator[tuple[int, Entry]]:
-        for entry in sorted(
-            children.pop(uid, []), key=lambda e: (e.uid not in blamed, e.created, e.kind, e.name)
-        ):
+        for entry in sorted(children.pop(uid, []), key=order):
             yield depth, entry
             yield from under(entry.uid, depth + 1)
 
     return under("", 0)
 
 
-def _row(
-    entry: Entry,
-    depth: int,
-    life: Sequence[Change],
-    start: float,
-    span: float,
-    logs: Mapping[str, str],
-    is_culprit: bool,
-    redactor: Redactor,
-) -> str:
-    bars, steps = [], []
-    for change, end in zip(life, [*(each.time for each in life[1:]), start + span], strict=False):
-        said = change.verdict.message
-        words = escape(
-            redactor.text(said if change.reason in said else f"{change.reason}: {said}".strip(": "))
+def _steps(changes: Sequence[Change], axis: _Axis, redactor: Redactor) -> list[_Step]:
+    ends = [change.time for change in changes[1:]]
+    ends.append(axis.start + axis.seconds)
+    return [
+        _Step(
+            seconds=change.time - axis.start,
+            state="gone" if change.reason == "Deleted" else change.state,
+            reason=change.reason,
+            phase=change.phase,
+            message=redactor.text(_message_with_reason(change.verdict)),
+            left=axis.percent(change.time - axis.start),
+            width=axis.percent(end - change.time),
         )
-        if change.reason != "Deleted":
-            place = f"left:{(change.time - start) / span:.3%};width:{(end - change.time) / span:.3%}"
-            bars.append(f'<i class="{change.state}" style="{place}" title="{words}"></i>')
-        cells = (f"{change.time - start:.2f}s", _chip(change), escape(change.phase), words)
-        steps.append(f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>")
-    last = next(
-        (change for change in reversed(life) if change.reason not in ("Deleted", "Terminating")), None
-    )
-    gone = " gone" if life and life[-1].reason == "Deleted" else ""
-    name = f'<span class="name{gone}" style="padding-left:{depth * 1.2}em">{escape(str(entry.key))}</span>'
-    state = f"<span>{_chip(last)} {escape(last.reason)}</span>" if last else "<span></span>"
-    inside = f"<table>{''.join(steps)}</table>{''.join(_log(n, text, True) for n, text in logs.items())}"
-    summary = f'<summary class="line">{name}{state}<span class="bar">{"".join(bars)}</span></summary>'
-    return (
-        f'<details class="object"{" open" * is_culprit}>{summary}<div class="inside">{inside}</div></details>'
-    )
+        for change, end in zip(changes, ends, strict=False)
+    ]
 
 
-def _chip(change: Change) -> str:
-    state = "gone" if change.reason == "Deleted" else change.state
-    return f'<span class="chip {state}">{state}</span>'
+def _message_with_reason(verdict: Verdict) -> str:
+    if verdict.reason in verdict.message:
+        return verdict.message
+    return f"{verdict.reason}: {verdict.message}".strip(": ")
 
 
-def _log(name: str, text: str, unfolded: bool = False) -> str:
-    cut = f"[the whole log is in {name}]\n" if len(text) > _MOST_LOG_CHARACTERS else ""
-    shown = escape(cut + text[-_MOST_LOG_CHARACTERS:])
-    return f"<details{' open' * unfolded}><summary>{escape(name)}</summary><pre>{shown}</pre></details>"
+def _logs_of(entry: Entry, texts: Mapping[str, str]) -> list[_Log]:
+    if entry.kind != "Pod":
+        return []
+    return [_log(name, text) for name, text in texts.items() if name.startswith(f"logs/{entry.name}/")]
+
+
+def _log(name: str, text: str) -> _Log:
+    if len(text) > _MAX_LOG_CHARACTERS:
+        text = f"[the whole log is in {name}]\n{text[-_MAX_LOG_CHARACTERS:]}"
+    return _Log(name, text)
