@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from .masking import Redactor, inert
 
@@ -12,9 +12,16 @@ logger = logging.getLogger("pytest_rayk8s")
 
 
 @contextlib.contextmanager
-def logged(attempt: str, *errors: type[Exception]) -> Iterator[None]:
-    """Log these errors in place of raising them. `attempt` completes the words "could not"."""
+def logged(
+    attempt: str, *errors: type[Exception], unless: Callable[[], bool] = lambda: False
+) -> Iterator[None]:
+    """Log these errors in place of raising them. `attempt` completes the words "could not".
+
+    `unless` is called after an error, and the error is not logged if it returns true. A reader uses it
+    to stay silent about the errors that come from closing it on purpose.
+    """
     try:
         yield
     except errors as error:
-        logger.info("%s", inert(Redactor().text(f"could not {attempt}: {error}")))
+        if not unless():
+            logger.info("%s", inert(Redactor().text(f"could not {attempt}: {error}")))

@@ -166,6 +166,7 @@ class Forward:
         """With `choose`, that names the pod for each new connection."""
         self._client, self._pod, self._remote_port = client, pod, remote_port
         self._choose = choose
+        self._closed = threading.Event()
         self._listener = socket.create_server((self.host, 0))
         self.port: int = self._listener.getsockname()[1]
         # Closing one end of this pair wakes every thread that selects on the other.
@@ -188,6 +189,7 @@ class Forward:
         self.close()
 
     def close(self) -> None:
+        self._closed.set()
         self._bell.close()
         with deadline.afresh(2):
             for thread in list(self._threads):
@@ -196,7 +198,7 @@ class Forward:
         self._closing.close()
 
     def _accept(self) -> None:
-        with logged(f"accept a connection to {self._pod}", *_BROKEN):
+        with logged(f"accept a connection to {self._pod}", *_BROKEN, unless=self._closed.is_set):
             while self._closing not in select.select([self._listener, self._closing], [], [])[0]:
                 local, _ = self._listener.accept()
                 thread = threading.Thread(
@@ -213,11 +215,12 @@ class Forward:
                     self._client, pod, "portforward", {"ports": self._remote_port}, _FORWARD_TIMEOUT
                 )
             except Rayk8sError as error:
-                logger.warning("cannot forward to %s: %s", self._pod, Redactor().text(str(error)))
+                if not self._closed.is_set():
+                    logger.warning("cannot forward to %s: %s", self._pod, Redactor().text(str(error)))
                 return
             local.settimeout(_FORWARD_TIMEOUT)
             local.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            with logged(f"go on forwarding to {self._pod}", *_BROKEN):
+            with logged(f"go on forwarding to {self._pod}", *_BROKEN, unless=self._closed.is_set):
                 self._pump(local, channel)
             channel.shutdown()  # type: ignore[no-untyped-call, unused-ignore]
 

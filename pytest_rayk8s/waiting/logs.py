@@ -96,7 +96,10 @@ class Logs:
     def _fetch(self, pod: Ref, container: str, *, previous: bool, timeout: float) -> None:
         # The container may start again between the look at its status and this request.
         for attempt in (previous, not previous):
-            with deadline.afresh(timeout), logged(f"read the log of {pod}", Rayk8sError):
+            with (
+                deadline.afresh(timeout),
+                logged(f"read the log of {pod}", Rayk8sError, unless=lambda: self._is_closed),
+            ):
                 text = self._client.logs(pod.key, container, previous=attempt, tail=_TAIL)
                 if text.strip() and not text.startswith("unable to retrieve container logs"):
                     self._save(_slot(pod, container), text)

@@ -60,7 +60,7 @@ class OperatorLogs:
             if name not in operators or self._tails[name].has_ended:
                 self._tails.pop(name).close()
         for name, operator in operators.items():
-            with logged(f"read the log of the {name} operator", OSError):
+            with logged(f"read the log of the {name} operator", OSError, unless=self._closed.is_set):
                 self._look_at(operator, [each for each in stalled if each.operator.name == name])
 
     def _look_at(self, operator: Operator, stalled: list[Stalled]) -> None:
@@ -166,6 +166,7 @@ class _PodTail(_Tail):
         super().__init__(store)
         self._client = client
         self._stream: Stream | None = None
+        self._closed = threading.Event()
         self.has_ended = pod is None
         if pod:
             threading.Thread(
@@ -173,6 +174,7 @@ class _PodTail(_Tail):
             ).start()
 
     def close(self) -> None:
+        self._closed.set()
         super().close()
         if self._stream:
             self._stream.close()
@@ -180,7 +182,7 @@ class _PodTail(_Tail):
     def _follow(self, pod: Entry) -> None:
         container = fields.text(pod.items("spec.containers")[0], "name")
         query = {"follow": "true", "sinceSeconds": _BACKLOG_SECONDS, "container": container}
-        with logged(f"follow the log of {pod.key}", Rayk8sError):
+        with logged(f"follow the log of {pod.key}", Rayk8sError, unless=self._closed.is_set):
             try:
                 self._read_stream(self._client.path(pod.key, "log"), query)
             except Rayk8sError as error:

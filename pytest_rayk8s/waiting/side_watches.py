@@ -137,5 +137,5 @@ class DefinitionWatch(_Listener):
                 if self._closed.wait(pause):
                     return
                 # A thread pool that has been shut down meanwhile raises RuntimeError.
-                with logged("look for new kinds", Rayk8sError, RuntimeError):
+                with logged("look for new kinds", Rayk8sError, RuntimeError, unless=self._closed.is_set):
                     self._rediscover()

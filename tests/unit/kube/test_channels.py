@@ -1,6 +1,7 @@
 import json
 import logging
 import socket
+import threading
 
 import pytest
 
@@ -126,3 +127,23 @@ def test_forward_that_ends_hangs_up_and_logs_why(server, client, caplog, reply, 
     with caplog.at_level(logging.INFO), Forward(client, KEY, 80) as forward, dial(forward) as local:
         assert local.recv(99) == b""
     assert log in caplog.text
+
+
+@pytest.mark.parametrize("reply", [refuse(404, "pod is gone"), websocket(PORTS, then=frozen)])
+def test_forward_that_we_close_while_it_connects_logs_no_failure(server, client, caplog, reply):
+    is_connecting, is_closed = threading.Event(), threading.Event()
+    carriers = []
+
+    def choose():
+        carriers.append(threading.current_thread())
+        is_connecting.set()
+        is_closed.wait(PATIENCE)
+        return KEY
+
+    server.script(reply)
+    with caplog.at_level(logging.INFO), Forward(client, KEY, 80, choose=choose) as forward, dial(forward):
+        assert is_connecting.wait(PATIENCE)
+        forward.close()
+        is_closed.set()
+        carriers[0].join(PATIENCE)
+    assert "forward" not in " ".join(caplog.messages)

@@ -15,6 +15,7 @@ from pytest_rayk8s.waiting.lines import OperatorSeen
 from pytest_rayk8s.waiting.logs import Logs
 from pytest_rayk8s.waiting.operator_logs import OperatorLogs
 from pytest_rayk8s.waiting.polling import Poller
+from pytest_rayk8s.waiting.side_watches import DefinitionWatch
 
 from ...support.objects import exited, make, pod, ray_cluster
 from .bench import stuck
@@ -104,6 +105,36 @@ def test_log_of_an_exit_is_saved_with_nobody_waiting(logs, client, bench, crashe
 def test_culprits_log_is_fetched_if_no_exit_has_done_so(logs, state, container, saved):
     logs.complete(Verdict(state, culprit=P, container=container))
     assert logs.saved(P, container) == saved
+
+
+@pytest.mark.parametrize("we_close_it", [True, False])
+def test_failed_fetch_of_a_log_is_logged_unless_we_closed_the_reader(logs, client, caplog, we_close_it):
+    def read(key, container, previous, tail):
+        if we_close_it:
+            logs.close()
+        raise Unreachable("the server has gone")
+
+    client.logs = read
+    caplog.set_level("INFO", "pytest_rayk8s")
+    logs.complete(Verdict("error", culprit=P, container="main"))
+    assert ("could not read the log of Pod/p" in caplog.text) is not we_close_it
+
+
+@pytest.mark.parametrize("we_close_it", [True, False])
+def test_failed_discovery_is_logged_unless_we_closed_the_watch(caplog, we_close_it):
+    attempts = []
+
+    def rediscover():
+        attempts.append("attempt")
+        if we_close_it or len(attempts) > 1:
+            watch.close()
+        raise Unreachable("the server has gone")
+
+    caplog.set_level("INFO", "pytest_rayk8s")
+    watch = DefinitionWatch(None, rediscover)
+    watch.note_change()
+    watch._run()
+    assert ("could not look for new kinds" in caplog.text) is not we_close_it
 
 
 def test_scripted_log_stands_until_its_namespace_goes(logs, bench):
@@ -201,6 +232,32 @@ def test_pods_log_is_opened_again_unless_it_was_refused(bench, end, opened):
     bench.delete(CLUSTER)
     reader.look()
     assert len(closed) == opened
+
+
+@pytest.mark.parametrize("we_close_it", [True, False])
+def test_end_of_a_pods_log_is_logged_as_a_failure_unless_we_closed_it(bench, caplog, we_close_it):
+    is_reading, is_cut = threading.Event(), threading.Event()
+
+    def lines():
+        yield b"started"
+        is_reading.set()
+        is_cut.wait(10)
+        raise Unreachable("Response ended prematurely")
+
+    transport = SimpleNamespace(stream=lambda *arguments: SimpleNamespace(lines=lines, close=is_cut.set))
+    client = SimpleNamespace(path=lambda key, part: f"{key}/{part}", transport=transport)
+    deployment = make("apps/v1", "Deployment", "operator", spec={"replicas": 1})
+    stall(bench, deployment, pod("op", deployment), deployment=Key.of(deployment))
+    caplog.set_level("INFO", "pytest_rayk8s")
+    reader = OperatorLogs(client, bench.store, {})
+    reader.look()
+    assert is_reading.wait(10)
+    if we_close_it:
+        reader.close()
+    else:
+        is_cut.set()
+    join("rayk8s-operator-log")
+    assert ("could not follow the log of Pod/op" in caplog.text) is not we_close_it
 
 
 def test_lines_that_differ_only_in_a_uid_or_a_number_are_quoted_once(bench, log, reader):
