@@ -44,21 +44,35 @@ CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
 
 def kind_of(obj: Object) -> Kind:
     """The kind of an object, or of a reference with `apiVersion` and `kind`."""
-    return Kind(text(obj, "apiVersion").rpartition("/")[0], text(obj, "kind"))
+    group, _, _version = text(obj, "apiVersion").rpartition("/")
+    return Kind(group, text(obj, "kind"))
 
 
-_SHORT_NAMES = {"po": "pod", "deploy": "deployment", "rs": "replicaset", "sts": "statefulset"}
-_SHORT_NAMES |= {"ds": "daemonset", "pvc": "persistentvolumeclaim", "csv": "clusterserviceversion"}
-_SHORT_NAMES |= {"crd": "customresourcedefinition", "aw": "appwrapper", "sub": "subscription"}
+_SHORT_NAMES = {
+    "aw": "appwrapper",
+    "crd": "customresourcedefinition",
+    "csv": "clusterserviceversion",
+    "deploy": "deployment",
+    "ds": "daemonset",
+    "po": "pod",
+    "pvc": "persistentvolumeclaim",
+    "rs": "replicaset",
+    "sts": "statefulset",
+    "sub": "subscription",
+}
 
 
-def names_kind(word: str, kind: Kind) -> bool:
-    """Whether `word` is how kubectl lets one write this kind: any case, plural, short, or with `.group`."""
-    word, _, group = word.lower().partition(".")
+def names_kind(spelling: str, kind: Kind) -> bool:
+    """Whether kubectl takes this spelling for the kind: in any case, plural, short, or with `.group`."""
+    written, _, group = spelling.lower().partition(".")
     name = kind.name.lower()
     forms = (name, f"{name}s", f"{name}es", f"{name[:-1]}ies")
-    in_group = not group or f".{group}".endswith(f".{kind.group}") or kind.group.startswith(f"{group}.")
-    return _SHORT_NAMES.get(word, word) in forms and in_group
+    if _SHORT_NAMES.get(written, written) not in forms:
+        return False
+    if not group:
+        return True
+    # A version may come before the group, as in "v1.apps". The group may be cut short, as in "ray".
+    return f".{group}".endswith(f".{kind.group}") or kind.group.startswith(f"{group}.")
 
 
 class Key(NamedTuple):
@@ -77,7 +91,10 @@ class Key(NamedTuple):
 
 
 class Ref(str):
-    """The string "Kind/name", with the object's `kind`, `name`, `uid` and what it `says` of itself."""
+    """The string "Kind/name", which also carries the object's `kind`, `name` and `uid`.
+
+    `says` is the object's own account of its state, as a failure message shows it beside the name.
+    """
 
     key: Key
     uid: str
@@ -91,18 +108,21 @@ class Ref(str):
 
     @property
     def kind(self) -> str:
+        """The name of the object's kind, such as "Pod"."""
         return self.key.kind.name
 
     @property
     def name(self) -> str:
+        """The object's name."""
         return self.key.name
 
 
 class Crash(NamedTuple):
-    """What tells the process that failed first from those that it took down with it."""
+    """The facts that tell the process that failed first from those that it took down with it."""
 
     #: Its log shows only that it lost a peer.
     is_victim: bool
+    #: When the container exited, and when we learnt of that.
     finished: float
     seen: float
     #: The exception that its log ends in, if any.
@@ -115,20 +135,29 @@ class Crash(NamedTuple):
 class Verdict:
     """How an object and everything under it are doing.
 
-    >>> verdict = cluster.status()
-    >>> verdict.state, verdict.reason, verdict.culprit
-    ('error', 'OOMKilled', 'Pod/digits-worker-x7k2p')
+    A rule builds one with the methods of `Subject`, such as `obj.ready()`.
+
+    Attributes:
+        state: "ready", "waiting", "blocked" or "error".
+        reason: A short name for the cause, such as "OOMKilled".
+        message: The cause in words.
+        culprit: The deepest object that explains the state; None when ready.
+        chain: The objects from the target down to the culprit.
+        phase: "queued", "suspended", "succeeded", "failing", "failed" or "dormant"; otherwise empty.
+        others: Further causes under the same target, worst first.
+
+    Example:
+        >>> verdict = cluster.status()
+        >>> verdict.state, verdict.reason, verdict.culprit
+        ('error', 'OOMKilled', 'Pod/digits-worker-x7k2p')
     """
 
     state: State
     reason: str = ""
     message: str = ""
-    #: The deepest object that explains the state; None when ready.
     culprit: Ref | None = None
-    #: The way from the target down to the culprit.
     chain: tuple[Ref, ...] = ()
     phase: Phase = ""
-    #: Further causes under the same target, worst first.
     others: tuple[Verdict, ...] = field(default=(), repr=False)
     #: The culprit's container whose log explains the failure.
     container: str = field(default="", repr=False)
@@ -162,9 +191,20 @@ class Verdict:
 
     @property
     def final(self) -> bool:
+        """Whether the target has finished, with success or with failure."""
         return self.phase in ("succeeded", "failed")
 
     def meets(self, goal: str) -> bool:
+        """Return whether this verdict shows that the target has reached a goal.
+
+        Args:
+            goal: "ready", "succeeded", "failed", "queued" or "suspended". An object that is not meant to
+                finish, such as a cluster, meets "failed" when it is in error.
+
+        Example:
+            >>> Verdict("ready").meets("ready")
+            True
+        """
         if goal == "ready":
             return self.state == "ready"
         if goal == "failed":
@@ -186,39 +226,69 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Change:
-    """One step in an object's history. `time` is in seconds since the epoch."""
+    """One step in an object's history.
+
+    Attributes:
+        time: When the step happened, in seconds since the epoch.
+        verdict: The object's verdict from then on.
+        phase: The state that the object itself reported, such as an AppWrapper's "Resetting".
+
+    Example:
+        >>> [change.state for change in cluster.history]
+        ['waiting', 'ready']
+    """
 
     time: float
     verdict: Verdict
-    #: The object's own word for its state, such as an AppWrapper's "Resetting".
     phase: str = ""
 
     @property
     def state(self) -> State:
+        """The verdict's state."""
         return self.verdict.state
 
     @property
     def reason(self) -> str:
+        """The verdict's reason."""
         return self.verdict.reason
 
 
 class History(tuple[Change, ...]):
-    """Every state that an object went through, oldest first.
+    """Every state that an object went through, as a tuple of `Change`, oldest first.
 
-    >>> cluster.history.time_to("admitted"), cluster.history.time_to("ready")
-    (4.2, 4.9)
+    Example:
+        >>> cluster.history[-1].state
+        'ready'
     """
 
     def time_to(self, goal: Goal | Literal["admitted"]) -> float | None:
-        """Seconds from first sight until a goal or "admitted" was first reached; None if it never was."""
+        """Measure how long the object took to reach a goal.
+
+        Args:
+            goal: A goal of a wait, or "admitted", which is reached when the object has pods or has succeeded.
+
+        Returns:
+            The seconds from when the object was first seen until it first reached the goal. None if it
+            never did.
+
+        Raises:
+            ValueError: The goal is unknown.
+
+        Example:
+            >>> cluster.history.time_to("admitted"), cluster.history.time_to("ready")
+            (4.2, 4.9)
+        """
         if goal not in (*GOALS, "admitted"):
             raise ValueError(f"unknown goal {goal!r}; choose from admitted, {', '.join(GOALS)}")
         for change in self:
-            verdict = change.verdict
-            if goal == "admitted":
-                reached = verdict.units > 0 or verdict.phase == "succeeded"
-            else:
-                reached = verdict.reason == "Deleted" if goal == "deleted" else verdict.meets(goal)
-            if reached:
+            if _has_reached(change.verdict, goal):
                 return change.time - self[0].time
         return None
+
+
+def _has_reached(verdict: Verdict, goal: str) -> bool:
+    if goal == "admitted":
+        return verdict.units > 0 or verdict.phase == "succeeded"
+    if goal == "deleted":
+        return verdict.reason == "Deleted"
+    return verdict.meets(goal)

@@ -7,7 +7,7 @@ the server's own stamps show how far behind the node must be.
 from __future__ import annotations
 
 from .. import fields
-from .entry import SLACK, Entry, witnessed
+from .entry import CLOCK_TOLERANCE, Entry, observed_time
 
 _STAMPS = (
     "state.running.startedAt",
@@ -41,7 +41,7 @@ def on_our_clock(pod: Entry, stamp: float, *, watched: bool) -> float:
     if not stamp:
         return pod.seen
     if watched:
-        return witnessed(stamp, pod.seen)
+        return observed_time(stamp, pod.seen)
     return min(stamp + _lag(pod), pod.seen)
 
 
@@ -62,7 +62,7 @@ def _lag(pod: Entry) -> float:
     scheduled = pod.condition("PodScheduled")
     bound = max(pod.created, scheduled.since if scheduled.true else 0.0)
     lag = bound - min(filter(None, stamps), default=bound)
-    return lag if lag > SLACK else 0.0
+    return lag if lag > CLOCK_TOLERANCE else 0.0
 
 
 def _containers(pod: Entry) -> list[fields.Object]:

@@ -169,6 +169,6 @@ def _phase(own: Verdict, worst: Verdict) -> Phase:
 
 
 def _says(subject: Subject, own: Verdict) -> str:
-    word = subject.word
+    word = subject.phase
     aside = own.message if own.state in ("ready", "waiting") and own.message != word else ""
     return "; ".join(part for part in (word and f"says {word}", aside) if part)

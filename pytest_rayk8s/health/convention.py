@@ -46,7 +46,7 @@ def by_convention(obj: Subject) -> Verdict:
     if verdict:
         return replace(verdict, finite=verdict.final or not obj.children())
     working = any(_is_work(child.key.kind) for child in obj.children())
-    if working and not obj.conditions() and not obj.word:
+    if working and not obj.conditions() and not obj.phase:
         return obj.ready("ChildrenReady")
     if obj.get("status"):
         return obj.waiting("UnknownStatus", "its status shows no conventional sign of being ready")
@@ -139,8 +139,8 @@ def _from_phases(obj: Subject) -> Verdict | None:
 def _phases(obj: Subject) -> list[_Phase]:
     """The object's word for its state or, if it has none, the words one level down in its status."""
     status = obj.mapping("status")
-    if obj.word:
-        return [_Phase(obj.word, fields.text(status, "reason"), _explanation(status))]
+    if obj.phase:
+        return [_Phase(obj.phase, fields.text(status, "reason"), _explanation(status))]
     phases = []
     for name, holder in status.items():
         word = fields.text(holder, "state") or fields.text(holder, "phase")

@@ -9,39 +9,45 @@ from ..fields import Object
 from ..model import Key
 from .traits import traits_of
 
-#: A report may take this long to reach us, so a smaller difference is no sign of a wrong clock.
-SLACK = 3.0
+#: A report may take this many seconds to reach us, so a smaller difference is no sign of a wrong clock.
+CLOCK_TOLERANCE = 3.0
+#: The conditions that stand in for a phase when an object has none. The first that is true is used.
+_PHASE_CONDITIONS = ("Failed", "Complete", "Succeeded", "Available", "Admitted", "Running", "Ready")
 
 
 class Condition(NamedTuple):
-    """A status condition. One that is absent has an empty status, and so is neither true nor false."""
+    """A status condition. An absent condition has an empty status, so it is neither true nor false."""
 
     type: str = ""
     status: str = ""
     reason: str = ""
     message: str = ""
+    #: When its status last changed, in seconds since the epoch; 0 if it does not say.
     since: float = 0.0
+    #: The generation of the spec that it describes; 0 if it does not say.
     generation: int = 0
 
     @classmethod
     def of(cls, raw: Object) -> Condition:
         status = raw.get("status")
         return cls(
-            fields.text(raw, "type"),
+            type=fields.text(raw, "type"),
             # YAML reads an unquoted True as a boolean.
-            str(status) if isinstance(status, (str, bool)) else "",
-            fields.text(raw, "reason"),
-            fields.text(raw, "message"),
-            fields.moment(raw, "lastTransitionTime") or fields.moment(raw, "lastUpdateMicroTime"),
-            fields.number(raw, "observedGeneration"),
+            status=str(status) if isinstance(status, (str, bool)) else "",
+            reason=fields.text(raw, "reason"),
+            message=fields.text(raw, "message"),
+            since=fields.moment(raw, "lastTransitionTime") or fields.moment(raw, "lastUpdateMicroTime"),
+            generation=fields.number(raw, "observedGeneration"),
         )
 
     @property
     def true(self) -> bool:
+        """Whether the condition is present with the status "True"."""
         return self.status == "True"
 
     @property
     def false(self) -> bool:
+        """Whether the condition is present with the status "False"."""
         return self.status == "False"
 
 
@@ -59,7 +65,8 @@ class Entry:
         self.key = Key.of(obj)
         self.uid = fields.text(metadata, "uid") or repr(self.key)
         references = fields.items(metadata, "ownerReferences")
-        self.owners = tuple(uid for owner in references if (uid := fields.text(owner, "uid")))
+        owner_uids = [fields.text(reference, "uid") for reference in references]
+        self.owners = tuple(uid for uid in owner_uids if uid)
         self.terminating = bool(metadata.get("deletionTimestamp"))
         self.first_seen = self.seen = seen
         #: For a pod in a `World`: when it started and ended by our clock, or 0.
@@ -67,76 +74,171 @@ class Entry:
 
     @property
     def kind(self) -> str:
+        """The name of the object's kind, such as "Pod"."""
         return self.key.kind.name
 
     @property
     def name(self) -> str:
+        """The object's name."""
         return self.key.name
 
     @property
     def namespace(self) -> str:
+        """The object's namespace, or the empty string if it is cluster-scoped."""
         return self.key.namespace
 
     @property
     def created(self) -> float:
+        """When the object was created, in seconds since the epoch; 0 if it does not say."""
         return self.moment("metadata.creationTimestamp")
 
     @property
     def behind(self) -> bool:
-        """The status describes an earlier spec."""
+        """Whether `status.observedGeneration` is missing or older than `metadata.generation`."""
         return self.number("status.observedGeneration") < self.number("metadata.generation")
 
     def get(self, path: str, *keys: str) -> Any:
+        """Return a field as it is, or None if it is missing.
+
+        Args:
+            path: The dotted path to the field.
+            *keys: Further steps, for keys that contain dots.
+
+        Example:
+            >>> is_paused = obj.get("spec.paused") is True
+        """
         return fields.dig(self.object, path, *keys)
 
     def text(self, path: str, *keys: str) -> str:
+        """Return a string field, or the empty string if it is missing or no string.
+
+        Args:
+            path: The dotted path to the field.
+            *keys: Further steps, for keys that contain dots.
+
+        Example:
+            >>> revision = obj.text("metadata.annotations", "example.com/revision")
+        """
         return fields.text(self.object, path, *keys)
 
     def number(self, path: str, *keys: str, default: int = 0) -> int:
+        """Return a field that holds a whole number.
+
+        Args:
+            path: The dotted path to the field.
+            *keys: Further steps, for keys that contain dots.
+            default: What to return if the field is missing or no whole number.
+
+        Example:
+            >>> wanted = obj.number("spec.replicas", default=1)
+        """
         return fields.number(self.object, path, *keys, default=default)
 
     def mapping(self, path: str, *keys: str) -> Object:
+        """Return a dict field, or an empty dict if it is missing or no dict.
+
+        Args:
+            path: The dotted path to the field.
+            *keys: Further steps, for keys that contain dots.
+
+        Example:
+            >>> selector = obj.mapping("spec.nodeSelector")
+        """
         return fields.mapping(self.object, path, *keys)
 
     def items(self, path: str, *keys: str) -> list[Object]:
+        """Return the dicts in a list field, or an empty list if it is missing or no list.
+
+        Args:
+            path: The dotted path to the field.
+            *keys: Further steps, for keys that contain dots.
+
+        Example:
+            >>> names = [container["name"] for container in obj.items("spec.containers")]
+        """
         return fields.items(self.object, path, *keys)
 
     def moment(self, path: str, *keys: str) -> float:
+        """Return a timestamp field in seconds since the epoch, or 0 if it is missing or no timestamp.
+
+        Args:
+            path: The dotted path to the field.
+            *keys: Further steps, for keys that contain dots.
+
+        Example:
+            >>> started = obj.moment("status.startTime")
+        """
         return fields.moment(self.object, path, *keys)
 
     def label(self, name: str) -> str:
+        """Return the value of a label, or the empty string if the object lacks it.
+
+        Args:
+            name: The label's key.
+
+        Example:
+            >>> is_head = obj.label("ray.io/node-type") == "head"
+        """
         return self.text("metadata.labels", name)
 
     def conditions(self) -> list[Condition]:
+        """Return all the conditions in the object's status, in their order there.
+
+        Example:
+            >>> unmet = [condition.type for condition in obj.conditions() if condition.false]
+        """
         return [Condition.of(raw) for raw in self.items("status.conditions")]
 
     def condition(self, name: str) -> Condition:
+        """Return one condition of the object's status.
+
+        Args:
+            name: The condition's type.
+
+        Returns:
+            The condition, with `true`, `false`, `reason`, `message` and `since`. If the object lacks it,
+            both `true` and `false` are False.
+
+        Example:
+            >>> is_ready = obj.condition("Ready").true
+        """
         for raw in self.items("status.conditions"):
             if raw.get("type") == name:
                 return Condition.of(raw)
         return _ABSENT
 
     @property
-    def word(self) -> str:
-        """What the object itself says of its state, in the field that its kind uses for that."""
+    def phase(self) -> str:
+        """The state that the object itself reports, such as "Running"; empty if it reports none.
+
+        It comes from the kind's `state_field`, `status.phase` or `status.state`. Without those, it is the
+        type of a well-known condition that is true.
+        """
         status = self.mapping("status")
         for name in (traits_of(self.key.kind).state_field, "phase", "state"):
-            word = fields.text(status, name)
-            if word:
-                return word
-        for name in ("Failed", "Complete", "Succeeded", "Available", "Admitted", "Running", "Ready"):
+            phase = fields.text(status, name)
+            if phase:
+                return phase
+        for name in _PHASE_CONDITIONS:
             if self.condition(name).true:
                 return name
         return ""
+
+    @property
+    def word(self) -> str:
+        """An alias of `phase`."""
+        return self.phase
 
 
 class Event(NamedTuple):
     """A Kubernetes event, in either of its two APIs."""
 
+    #: The uid of the object that it is about.
     about: str
     reason: str
     message: str
     warning: bool
+    #: When it first and last happened, by our clock.
     first: float
     last: float
 
@@ -155,12 +257,16 @@ class Event(NamedTuple):
         reported = max(began, entry.moment("lastTimestamp"), entry.moment("series.lastObservedTime"))
         # The server stamps an event as it first arrives, which shows how wrong the reporter's clock is.
         lag = entry.created - began
-        if not entry.created or abs(lag) <= SLACK:
+        if not entry.created or abs(lag) <= CLOCK_TOLERANCE:
             lag = 0.0
-        first = before.first if before else min(refine(began + lag, entry.seen), entry.seen)
-        last = min(refine(reported + lag, entry.seen), entry.seen)
-        if before:
-            last = before.last if reported == before.reported else witnessed(last, entry.seen)
+        first = before.first if before else min(with_fraction(began + lag, entry.seen), entry.seen)
+        last = min(with_fraction(reported + lag, entry.seen), entry.seen)
+        if before and reported == before.reported:
+            last = before.last
+        elif before:
+            last = observed_time(last, entry.seen)
+        count = entry.number("series.count") or entry.number("count") or entry.number("deprecatedCount")
+        # The path to a container looks like "spec.containers{main}".
         field_path = entry.text("involvedObject.fieldPath") or entry.text("regarding.fieldPath")
         return cls(
             about=entry.text("involvedObject.uid") or entry.text("regarding.uid"),
@@ -170,20 +276,20 @@ class Event(NamedTuple):
             first=first,
             last=last,
             reported=reported,
-            times=entry.number("series.count")
-            or entry.number("count")
-            or entry.number("deprecatedCount")
-            or 1,
+            times=count or 1,
             is_series=bool(entry.mapping("series")),
             container=field_path.partition("{")[2].removesuffix("}"),
         )
 
 
-def witnessed(stamp: float, seen: float) -> float:
-    """When something happened that we saw happen. Its stamp counts only if it agrees with us."""
-    return stamp if 0 <= seen - stamp <= SLACK else seen
+def observed_time(stamp: float, seen: float) -> float:
+    """Return when a change that we watched happened: at its stamp if that fits our clock, else at `seen`."""
+    return stamp if 0 <= seen - stamp <= CLOCK_TOLERANCE else seen
 
 
-def refine(stamp: float, seen: float) -> float:
-    """Kubernetes drops fractions of a second. The time at which we saw the thing gives them back."""
-    return min(max(stamp, seen), int(stamp) + 0.999) if stamp else seen
+def with_fraction(stamp: float, seen: float) -> float:
+    """Estimate the fraction of a second that Kubernetes drops from a stamp, from when we saw the change."""
+    if not stamp:
+        return seen
+    end_of_that_second = int(stamp) + 0.999
+    return min(max(stamp, seen), end_of_that_second)

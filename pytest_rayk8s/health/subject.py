@@ -1,4 +1,4 @@
-"""What a rule is given: one object, what lies around it, and the means to give a verdict."""
+"""The argument of a rule: one object, with methods to read related objects and to build a verdict."""
 
 from __future__ import annotations
 
@@ -6,15 +6,28 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from ..model import Key, Kind, Verdict
-from .entry import Entry, Event, refine
+from .entry import Entry, Event, with_fraction
 from .world import OPERATORS, UNREADABLE, Memory, Operator, World
 
 
 class Subject(Entry):
-    """The object under judgement.
+    """The object that a rule judges.
 
-    A rule speaks for this object alone. Its children are judged by their own rules, and the worst
-    verdict wins, unless the rule says otherwise with `ignore`, `relax` or `excuse`.
+    A rule judges this object alone. Its children are judged by their own rules, and the worst verdict
+    wins, unless the rule says otherwise with `ignore`, `relax` or `excuse`. The rule runs again when
+    anything that it read through these methods changes.
+
+    Attributes:
+        object: The object as a plain dict. Do not change it.
+        uid: The object's uid.
+        now: The time of this judgement, in seconds since the epoch. A replay sets it to the recorded time.
+
+    Example:
+        >>> @rule("example.com", "Model")
+        ... def model(obj: Subject) -> Verdict:
+        ...     if obj.phase == "Loaded":
+        ...         return obj.ready()
+        ...     return obj.waiting("Loading")
     """
 
     def __init__(self, entry: Entry, world: World, now: float) -> None:
@@ -22,142 +35,405 @@ class Subject(Entry):
             setattr(self, name, getattr(entry, name))
         self.now = now
         self._world = world
+        #: The uids, keys and kinds that the rule has read. A change to any of them runs it again.
         self.reads: set[Hashable] = set()
+        #: When the rule must run again even if nothing changes.
         self.wake_at = float("inf")
+        #: When something last happened that restarts an idle period, such as a failed liveness probe.
         self.disturbed_at = 0.0
         self.ignored: set[str] = set()
         self.relaxed: set[str] = set()
+        #: By a child's uid, why its failure is not yet an error.
         self.excused: dict[str, str] = {}
+        #: Why the summed exits of its pods are not yet an error; empty if they are one.
         self.exits_excused = ""
         #: Whether the exits of pods at any depth add up, and not only those of its own pods.
         self.counts_exits_below = False
         self.overruled: dict[str, Verdict] = {}
         self.links: list[Entry] = []
+        #: The kinds whose operators must be up for this object to make progress.
         self.needs_operators_of: list[Kind] = [entry.key.kind]
 
     def ready(self, reason: str = "Ready", message: str = "") -> Verdict:
+        """Return the verdict that the object is ready.
+
+        Args:
+            reason: A short CamelCase name for the state.
+            message: What to tell the user.
+
+        Example:
+            >>> obj.ready("Loaded").state
+            'ready'
+        """
         return Verdict("ready", reason, message)
 
     def waiting(self, reason: str, message: str = "") -> Verdict:
+        """Return the verdict that the object is not ready yet, and may become so by itself.
+
+        Args:
+            reason: A short CamelCase name for the state.
+            message: What to tell the user. The default is the reason.
+
+        Example:
+            >>> obj.waiting("Loading", "is loading its weights").state
+            'waiting'
+        """
         return Verdict("waiting", reason, message or reason)
 
     def blocked(self, reason: str, message: str = "") -> Verdict:
+        """Return the verdict that the object cannot become ready until something else changes.
+
+        Args:
+            reason: A short CamelCase name for the cause.
+            message: What to tell the user. The default is the reason.
+
+        Example:
+            >>> obj.blocked("NoLicense", "waits for a license key").state
+            'blocked'
+        """
         return Verdict("blocked", reason, message or reason)
 
     def error(self, reason: str, message: str = "") -> Verdict:
+        """Return the verdict that the object is broken. Use `failed` for a job that has ended.
+
+        Args:
+            reason: A short CamelCase name for the cause.
+            message: What to tell the user. The default is the reason.
+
+        Example:
+            >>> obj.error("BadWeights", "its checksum does not match").state
+            'error'
+        """
         return Verdict("error", reason, message or reason)
 
     def succeeded(self, reason: str = "Succeeded", message: str = "") -> Verdict:
-        """Final success. Whatever lies under the object is history."""
+        """Return the verdict that the object has finished successfully. Its children are then not judged.
+
+        Args:
+            reason: A short CamelCase name for the outcome.
+            message: What to tell the user.
+
+        Example:
+            >>> obj.succeeded().phase
+            'succeeded'
+        """
         return Verdict("ready", reason, message, phase="succeeded")
 
     def failed(self, reason: str, message: str = "") -> Verdict:
-        """Final failure."""
+        """Return the verdict that the object has finished with a failure. Its owner may `excuse` that.
+
+        Args:
+            reason: A short CamelCase name for the cause.
+            message: What to tell the user. The default is the reason.
+
+        Example:
+            >>> obj.failed("Diverged", "the loss is NaN").phase
+            'failed'
+        """
         return Verdict("error", reason, message or reason, phase="failed", retryable=True)
 
     def no_status(self) -> Verdict:
+        """Return the verdict that the object is waiting for its operator to write a first status.
+
+        Example:
+            >>> obj.no_status().reason
+            'NoStatus'
+        """
         return self.waiting("NoStatus", "has no status yet")
 
     def children(self, kind: str = "") -> list[Entry]:
-        """The objects that this one owns, by uid."""
+        """Return the objects that this one owns directly.
+
+        Args:
+            kind: The name of the only kind to return. The default is all kinds.
+
+        Example:
+            >>> pods = obj.children("Pod")
+        """
         return [child for child in self._world.children(self.uid) if not kind or child.kind == kind]
 
     def children_of(self, other: Entry) -> list[Entry]:
+        """Return the objects that another object owns directly.
+
+        Args:
+            other: The owner.
+
+        Example:
+            >>> pods_by_job = {job.name: obj.children_of(job) for job in obj.children("Job")}
+        """
         self.reads.add(other.uid)
         return self._world.children(other.uid)
 
     def descendants(self, kind: str = "") -> list[Entry]:
-        """The objects that this one owns, at any depth."""
+        """Return the objects that this one owns, at any depth.
+
+        Args:
+            kind: The name of the only kind to return. The default is all kinds.
+
+        Example:
+            >>> pods = obj.descendants("Pod")
+        """
         below = [entry for entry in self._world.tree(self.uid) if entry.uid != self.uid]
         self.reads.update(entry.uid for entry in below)
         return [entry for entry in below if not kind or entry.kind == kind]
 
     def ancestors(self) -> list[Entry]:
-        """The objects that own this one, at any height."""
+        """Return this object's owners, their owners, and so on.
+
+        Example:
+            >>> is_wrapped = any(owner.kind == "AppWrapper" for owner in obj.ancestors())
+        """
         uids = [uid for uid in self._world.lineage(self.uid) if uid != self.uid]
         self.reads.update(uids)
         return [self._world.entries[uid] for uid in uids if uid in self._world.entries]
 
     def events(self, *reasons: str) -> list[Event]:
-        """The events about this very object, oldest first."""
+        """Return the events about this object, oldest first. Those of an earlier namesake are left out.
+
+        Args:
+            *reasons: The only reasons to return. The default is all events.
+
+        Returns:
+            Events with `reason`, `message`, `warning`, and the times `first` and `last`.
+
+        Example:
+            >>> messages = [event.message for event in obj.events("FailedCreate")]
+        """
         return [event for event in self._world.events(self.uid) if not reasons or event.reason in reasons]
 
     def events_of(self, other: Entry) -> list[Event]:
+        """Return the events about another object, oldest first.
+
+        Args:
+            other: The object that the events are about.
+
+        Example:
+            >>> events_by_pod = {pod.name: obj.events_of(pod) for pod in obj.children("Pod")}
+        """
         self.reads.add(other.uid)
         return self._world.events(other.uid)
 
     def find(self, group: str, kind: str, name: str, namespace: str | None = None) -> Entry | None:
-        """Another object by name, in the same namespace unless one is given ("" for cluster scope)."""
+        """Look up another object by name.
+
+        Args:
+            group: Its API group; the empty string for the core group.
+            kind: Its kind, as a manifest spells it.
+            name: Its name.
+            namespace: Its namespace; the empty string if it is cluster-scoped. The default is this object's.
+
+        Returns:
+            The object, or None if it does not exist or its kind is not watched.
+
+        Example:
+            >>> claim = obj.find("", "PersistentVolumeClaim", obj.text("spec.claimName"))
+        """
         key = Key(Kind(group, kind), self.namespace if namespace is None else namespace, name)
         self.reads.add(key)
         return self._world.by_key.get(key)
 
     def was_deleted(self, group: str, kind: str, name: str, namespace: str | None = None) -> bool:
-        """Whether an object that `find` does not find was seen to go, rather than never seen."""
+        """Return whether an object was seen to be deleted, and nothing has taken its name since.
+
+        Args:
+            group: Its API group; the empty string for the core group.
+            kind: Its kind, as a manifest spells it.
+            name: Its name.
+            namespace: Its namespace; the empty string if it is cluster-scoped. The default is this object's.
+
+        Example:
+            >>> has_lost_its_node = obj.was_deleted("", "Node", obj.text("spec.nodeName"), "")
+        """
         key = Key(Kind(group, kind), self.namespace if namespace is None else namespace, name)
         self.reads.add(key)
         return self._world.was_deleted(key)
 
     def every(self, kind: Kind) -> list[Entry]:
+        """Return every known object of a kind, in all the namespaces that are watched.
+
+        Args:
+            kind: The kind with its group.
+
+        Example:
+            >>> others = [each for each in obj.every(obj.key.kind) if each.uid != obj.uid]
+        """
         self.reads.add(kind)
         return list(self._world.by_kind[kind].values())
 
     def operators_of(self, kind: Kind) -> list[Operator]:
-        """Those that the platform is known to run for this kind."""
+        """Return the operators that the platform is known to run for a kind.
+
+        Args:
+            kind: The kind with its group.
+
+        Example:
+            >>> names = [operator.name for operator in obj.operators_of(obj.key.kind)]
+        """
         self.reads.add(OPERATORS)
         return [operator for operator in self._world.operators.values() if kind in operator.kinds]
 
     def can_see(self, kind: Kind) -> bool:
-        """Whether an object of this kind would be known if it were there."""
+        """Return whether the credentials may read a kind in this object's namespace.
+
+        If they may not, an object that seems to be missing may still exist.
+
+        Args:
+            kind: The kind with its group.
+
+        Example:
+            >>> obj.can_see(obj.key.kind)
+            True
+        """
         self.reads.add(UNREADABLE)
         return self._world.is_readable(kind, self.namespace)
 
     def last_change_of(self, kind: Kind) -> float:
-        """When any object of this kind was last seen to change. That alone does not rerun the rule."""
+        """Return when any object of a kind was last seen to change, or 0 if none was.
+
+        Such a change alone does not run the rule again.
+
+        Args:
+            kind: The kind with its group.
+
+        Example:
+            >>> operator_was_busy_at = obj.last_change_of(obj.key.kind)
+        """
         return self._world.last_change.get(kind, 0.0)
 
     def memory(self, of: Entry | None = None) -> Memory:
+        """Return what is remembered of an object, such as its pods' exits and when its spec last changed.
+
+        Args:
+            of: The object. The default is this one.
+
+        Example:
+            >>> edited_at = obj.memory().changed_at
+        """
         return self._world.memory((of or self).uid)
 
     def link(self, other: Entry | None) -> None:
-        """Judge an object that this one needs but does not own as if it were a child."""
+        """Judge an object that this one needs, but does not own, as if it were a child.
+
+        Args:
+            other: The object. None does nothing, so the result of `find` can be passed as it is.
+
+        Example:
+            >>> obj.link(obj.find("ray.io", "RayCluster", obj.text("spec.cluster")))
+        """
         if other:
             self.links.append(other)
 
     def ignore(self, children: Iterable[Entry]) -> None:
-        """These children are history, like pods that have been replaced."""
+        """Leave children out of the verdict, such as pods that have been replaced.
+
+        Args:
+            children: The children to leave out.
+
+        Example:
+            >>> obj.ignore(pod for pod in obj.children("Pod") if pod.terminating)
+        """
         self.ignored.update(child.uid for child in children)
 
     def relax(self, children: Iterable[Entry]) -> None:
-        """These children need not be ready, but their faults count."""
+        """Do not wait for children to be ready. They still count when they are blocked or in error.
+
+        Args:
+            children: The children that need not be ready.
+
+        Example:
+            >>> obj.relax(pod for pod in obj.children("Pod") if pod.label("role") == "spare")
+        """
         self.relaxed.update(child.uid for child in children)
 
     def overrule(self, child: Entry, verdict: Verdict) -> None:
-        """Use this verdict for a child whose own rule finds it merely waiting."""
+        """Replace a child's verdict, but only while the child's own rule finds it waiting.
+
+        Args:
+            child: The child, which becomes the culprit.
+            verdict: The verdict to use for it.
+
+        Example:
+            >>> for pod in obj.children("Pod"):
+            ...     obj.overrule(pod, obj.blocked("NoLicense", "cannot start without a license key"))
+        """
         self.overruled[child.uid] = verdict
 
     def excuse(self, children: Iterable[Entry], why: str) -> None:
-        """These children's failures use up a retry budget that still has room."""
+        """Count children's failures as waiting, because this object has retries left for them.
+
+        An error that no retry can cure, such as an image that does not exist, stays an error.
+
+        Args:
+            children: The children that this object would retry.
+            why: What to add to the failure's message. The empty string excuses nothing.
+
+        Example:
+            >>> if obj.number("status.retries") < obj.number("spec.maxRetries"):
+            ...     obj.excuse(obj.children("Job"), "the Batch retries")
+        """
         self.excused.update((child.uid, why) for child in children)
 
     def excuse_pods(self, why: str) -> None:
-        """Like `excuse`, for the exits of all this object's pods, present and past."""
+        """Do what `excuse` does for all this object's pods, and for the exits of those that are gone.
+
+        Args:
+            why: What to add to the failure's message. The empty string excuses nothing.
+
+        Example:
+            >>> obj.excuse_pods("the Batch retries")
+        """
         self.excuse(self.children("Pod"), why)
         self.exits_excused = why
 
     def has_stood(self, since: float, seconds: float) -> bool:
-        """Whether `seconds` have passed since a timestamp. If not, the rule runs again when they have."""
-        due = (refine(since, self.seen) if since == int(since) else since) + seconds
+        """Return whether some time has passed. If it has not, the rule runs again when it has.
+
+        Args:
+            since: The start, in seconds since the epoch.
+            seconds: How long must have passed.
+
+        Example:
+            >>> is_old = obj.has_stood(obj.created, 60)
+        """
+        is_whole_second = since == int(since)
+        if is_whole_second:
+            since = with_fraction(since, self.seen)
+        due = since + seconds
         if self.now < due:
             self.wake_at = min(self.wake_at, due)
         return self.now >= due
 
     def after(self, since: float, seconds: float, verdict: Verdict) -> Verdict:
-        """`verdict` once its cause has stood for `seconds`, and waiting until then."""
+        """Delay a verdict, for a cause that may go away by itself.
+
+        Args:
+            since: When the cause appeared, in seconds since the epoch.
+            seconds: How long the cause must last.
+            verdict: The verdict to give once it has.
+
+        Returns:
+            `verdict` once the time has passed. Until then, the same with the state "waiting".
+
+        Example:
+            >>> synced = obj.condition("Synced")
+            >>> verdict = obj.after(synced.since, 30, obj.error("NotSynced", synced.message))
+        """
         return verdict if self.has_stood(since, seconds) else replace(verdict, state="waiting")
 
     def overdue(self, since: float, seconds: float, waiting: Verdict) -> Verdict:
-        """For a step that takes seconds: `waiting` at first, and blocked once `seconds` have passed."""
+        """Put a time limit on a step that should be quick.
+
+        Args:
+            since: When the step began, in seconds since the epoch. 0 means when the object was first seen.
+            seconds: How long the step may take.
+            waiting: The verdict to give until then.
+
+        Returns:
+            `waiting` at first. After the limit it is "blocked", and its message says for how long.
+
+        Example:
+            >>> verdict = obj.overdue(obj.created, 45, obj.waiting("Registering"))
+        """
         since = since or self.first_seen
         if not self.has_stood(since, seconds):
             return waiting

@@ -77,6 +77,6 @@ def _stays_idle(child: Entry) -> bool:
     """Whether a suspended owner may keep this child: it has ended, or is suspended in its turn."""
     return (
         child.key.kind == Kind("batch", "Job")
-        or child.word in ("Succeeded", "Failed")
+        or child.phase in ("Succeeded", "Failed")
         or child.condition("Suspended").true
     )

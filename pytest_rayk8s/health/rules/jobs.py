@@ -49,7 +49,7 @@ def job(obj: Subject) -> Verdict:
         return obj.waiting("ManagedElsewhere", f"is left to {obj.text('spec.managedBy')}, which runs it")
     obj.excuse_pods(f"the Job retries (backoffLimit {limit})")
 
-    done = max(obj.number("status.succeeded"), sum(pod.word == "Succeeded" for pod in pods))
+    done = max(obj.number("status.succeeded"), sum(pod.phase == "Succeeded" for pod in pods))
     parallelism = obj.number("spec.parallelism", default=1)
     completions = obj.number("spec.completions", default=-1)
     running = sum(map(is_current, pods))

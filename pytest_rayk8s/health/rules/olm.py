@@ -101,7 +101,7 @@ def subscription(obj: Subject) -> Verdict:
         if (failure := obj.condition(name)).true:
             return obj.error(failure.reason or name, failure.message)
     if csv and current == installed and not obj.condition("ResolutionFailed").true:
-        return obj.ready(obj.word or "Installed")
+        return obj.ready(obj.phase or "Installed")
     catalog = obj.find(GROUP, "CatalogSource", obj.text("spec.source"), obj.text("spec.sourceNamespace"))
     obj.link(catalog)
     if (failure := obj.condition("ResolutionFailed")).true:
@@ -114,7 +114,7 @@ def subscription(obj: Subject) -> Verdict:
         return obj.blocked(pending.reason, "its InstallPlan RequiresApproval")
     if not obj.mapping("status"):
         return obj.no_status()
-    return obj.waiting(obj.word or "Resolving", f"{current or 'its operator'} is not installed yet")
+    return obj.waiting(obj.phase or "Resolving", f"{current or 'its operator'} is not installed yet")
 
 
 def _is_only_an_offer(subscription: Subject, plan: Entry | None) -> bool:

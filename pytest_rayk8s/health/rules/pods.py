@@ -117,7 +117,7 @@ def _running(obj: Subject, statuses: list[Object]) -> Verdict:
     probes = obj.events("Unhealthy")
     if probes:
         message += f": {probes[-1].message.strip()}"
-    verdict = obj.waiting("ContainersNotReady" if obj.word == "Running" else "PodInitializing", message)
+    verdict = obj.waiting("ContainersNotReady" if obj.phase == "Running" else "PodInitializing", message)
     return replace(verdict, container=unready[0] if unready else "")
 
 

@@ -104,7 +104,7 @@ def ray_cluster(obj: Subject) -> Verdict:
         if leaving:
             verdicts.append(obj.waiting("ScalingDown", f"has yet to remove {', '.join(leaving)}"))
     worst = max(verdicts, key=lambda each: SEVERITY[each.state])
-    if worst.state == "waiting" and obj.word == "failed" and (why := obj.text("status.reason")):
+    if worst.state == "waiting" and obj.phase == "failed" and (why := obj.text("status.reason")):
         # KubeRay 1.1 and earlier say this after any error of theirs, and try again.
         return refused(obj, "FailedCreate", why, obj.moment("status.lastUpdateTime"))
     if worst.state != "ready":

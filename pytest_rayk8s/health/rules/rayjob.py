@@ -152,7 +152,7 @@ def _pending(obj: Subject, cluster: Entry) -> Verdict:
         message = f"the Ray job is PENDING for its entrypoint's resources: {lack}"
         return replace(obj.blocked("InsufficientResources", message), hopeless=True)
     said = summarize(obj.text("status.message"))
-    return obj.waiting(obj.word, f"the Ray job is PENDING: {said}".removesuffix(": "))
+    return obj.waiting(obj.phase, f"the Ray job is PENDING: {said}".removesuffix(": "))
 
 
 def _lost(obj: Subject, cluster: Entry) -> Verdict | None:

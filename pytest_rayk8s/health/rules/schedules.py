@@ -29,7 +29,7 @@ _GATE = "RayCronJob=true"
 def schedule(obj: Subject) -> Verdict:
     runs = [child for child in obj.children() if traits_of(child.key.kind).finite]
     latest = max(runs, key=lambda run: (run.created, run.name), default=None)
-    ended = [run for run in runs if run.word.lower() in _ENDED]
+    ended = [run for run in runs if run.phase.lower() in _ENDED]
     if obj.get("spec.suspend") is True:
         obj.ignore(ended)
         return replace(obj.ready("Suspended", "is suspended"), phase="suspended")

@@ -61,7 +61,7 @@ def spark_application(obj: Subject) -> Verdict:
 def _driver_of(obj: Subject) -> Entry | None:
     # Without the operator's webhook, older versions give the driver no owner.
     named = obj.find("", "Pod", obj.text("status.driverInfo.podName"))
-    if named and not named.owners and obj.word in ("SUBMITTED", "RUNNING", "FAILING", "FAILED"):
+    if named and not named.owners and obj.phase in ("SUBMITTED", "RUNNING", "FAILING", "FAILED"):
         obj.link(named)
     return named or next((pod for pod in obj.children("Pod") if pod.label(_ROLE) != "executor"), None)
 

@@ -64,12 +64,12 @@ def kubeflow_job(obj: Subject) -> Verdict:
             # The MPI operator runs it as a Job, which counts its own pod.
             continue
         members = [pod for pod in pods if _role_of(pod) == role]
-        done = sum(pod.word == "Succeeded" for pod in members)
+        done = sum(pod.phase == "Succeeded" for pod in members)
         wanted = max(fields.number(spec, "replicas", default=1) - done, 0)
         counted = count_pods(obj, members, wanted, f"{role.capitalize()} pods", *invalid)
         if counted.state != "ready":
             return counted
-    all_done = bool(pods) and all(pod.word == "Succeeded" for pod in pods)
+    all_done = bool(pods) and all(pod.phase == "Succeeded" for pod in pods)
     if not obj.condition("Running").true or all_done:
         return obj.waiting("NotRunning", "is not running")
     return obj.ready(f"{obj.kind}Running")

@@ -54,7 +54,7 @@ def volcano_job(obj: Subject) -> Verdict:
     if phase == "Restarting":
         return obj.waiting(phase, "is restarting")
     total = sum(fields.number(task, "replicas") for task in obj.items("spec.tasks"))
-    done = sum(pod.word == "Succeeded" for pod in pods)
+    done = sum(pod.phase == "Succeeded" for pod in pods)
     counted = count_pods(obj, pods, max(total - done, 0), "pods", *_SETUP_FAILURES)
     if counted.state != "ready":
         return counted

@@ -111,8 +111,8 @@ def _running(obj: Subject, templates: list[Object]) -> Verdict:
 
 def _has_succeeded(job: Entry) -> bool:
     if job.kind == "RayJob":
-        return job.word == "Complete" and job.text("status.jobStatus") == "SUCCEEDED"
-    return job.word in ("Complete", "Completed", "Succeeded")
+        return job.phase == "Complete" and job.text("status.jobStatus") == "SUCCEEDED"
+    return job.phase in ("Complete", "Completed", "Succeeded")
 
 
 def _will_say_so(obj: Subject) -> bool:
@@ -172,14 +172,14 @@ def _said_to_have_succeeded(obj: Subject) -> Verdict:
 
 
 def _has_failed(job: Entry) -> bool:
-    return job.word == "Failed" or job.condition("FailureTarget").true
+    return job.phase == "Failed" or job.condition("FailureTarget").true
 
 
 def _is_retried(part: Entry) -> bool:
     """The controller notices the failure of some kinds only, and never a pod that keeps restarting."""
     if not traits_of(part.key.kind).retried_by_wrapper:
         return False
-    return part.kind != "Pod" or part.word == "Failed"
+    return part.kind != "Pod" or part.phase == "Failed"
 
 
 def _mcad(obj: Subject, templates: list[Object]) -> Verdict:
@@ -232,7 +232,7 @@ def _completed(obj: Subject) -> Verdict:
 
 def _behind_others(obj: Subject) -> bool:
     """Whether the wrapper would fit once the running ones are gone."""
-    if not any(each.word in _RUNNING for each in obj.every(obj.key.kind)):
+    if not any(each.phase in _RUNNING for each in obj.every(obj.key.kind)):
         return False
     room: dict[str, float] = {}
     for node in obj.every(NODE):

@@ -7,7 +7,7 @@ from pytest_rayk8s.health import registry, traits
 def rule(monkeypatch):
     """The `rule` decorator, with whatever it registers forgotten after the test."""
     traits.load_rules()
-    monkeypatch.setattr(registry, "_users", dict(registry._users))
+    monkeypatch.setattr(registry, "_user_rules", dict(registry._user_rules))
     monkeypatch.setattr(traits, "_users", dict(traits._users))
     monkeypatch.setattr(traits, "_traits", dict(traits._traits))
     return registry.rule

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_rayk8s.health.entry import Condition, Entry, Event, witnessed
+from pytest_rayk8s.health.entry import Condition, Entry, Event, observed_time
 
 from ...support.objects import START, condition, make, stamp
 
@@ -47,7 +47,7 @@ def test_reporters_clock_is_corrected_only_beyond_the_slack(behind, first):
 
 @pytest.mark.parametrize(("stamped", "dated"), [(96, 100), (97, 97), (99.5, 99.5), (101, 100)])
 def test_stamp_of_what_we_saw_counts_only_if_it_agrees(stamped, dated):
-    assert witnessed(stamped, 100) == dated
+    assert observed_time(stamped, 100) == dated
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_stamp_of_what_we_saw_counts_only_if_it_agrees(stamped, dated):
 )
 def test_true_condition_is_the_objects_word(name):
     def word(status):
-        return Entry(make("example.com/v1", "Thing", "t", status=status), START).word
+        return Entry(make("example.com/v1", "Thing", "t", status=status), START).phase
 
     assert word({"conditions": [condition(name)]}) == name
     assert word({"conditions": [condition(name, "False")]}) == ""
@@ -66,3 +66,8 @@ def test_condition_in_other_forms():
     assert Condition.of({"status": True}).true
     assert Condition.of({"status": 1}).status == ""
     assert Condition.of({"lastUpdateMicroTime": stamp(5)}).since == START + 5
+
+
+def test_word_is_an_alias_of_phase():
+    entry = Entry(make("example.com/v1", "Thing", "t", status={"phase": "Loaded"}), START)
+    assert entry.word == entry.phase == "Loaded"

@@ -93,7 +93,7 @@ def test_templates_that_raise_do_not_stop_the_watch(team_rule, caplog):
 @either
 def test_state_field(team_rule, has):
     team_rule(has, state_field="mood")
-    assert Entry(TEAM, 0).word == ("Fine" if has else "")
+    assert Entry(TEAM, 0).phase == ("Fine" if has else "")
 
 
 @either
