@@ -23,6 +23,15 @@ class NeedsContainers(SetupError):
 
     @classmethod
     def to(cls, action: str, instead: str = "") -> NeedsContainers:
+        """Build the error for one action.
+
+        Args:
+            action: What cannot be done. It completes "real containers are needed to".
+            instead: An alternative to offer before the usual advice.
+
+        Example:
+            >>> raise NeedsContainers.to("forward a port")
+        """
         return cls(
             f"real containers are needed to {action}, and this platform's pods are simulated. {instead}"
             "Mark the test with @pytest.mark.rayk8s(containers=True) and use --rayk8s-provider kind."
@@ -30,7 +39,7 @@ class NeedsContainers(SetupError):
 
 
 class NotYet(SetupError):
-    """What was asked for is not there now, and may be later. To `until` that is no error."""
+    """What was asked for does not exist yet. `Sandbox.until` treats this as "keep waiting"."""
 
 
 class Unreachable(SetupError):
@@ -38,11 +47,17 @@ class Unreachable(SetupError):
 
 
 class BadInput(Rayk8sError, ValueError):
-    """A file, text or name that cannot be read as what it should be."""
+    """A file, name or argument cannot be used."""
 
 
 class Rejected(Rayk8sError):
-    """The API server said no. `status` is the HTTP code and `reason` Kubernetes' word for it."""
+    """The API server, or Helm or Ray, refused a request.
+
+    Attributes:
+        status: The HTTP status code.
+        reason: Kubernetes' reason, such as "Forbidden".
+        conflicts: A (manager, field) pair for each applied field that another field manager owns.
+    """
 
     def __init__(
         self, message: str, status: int = 0, reason: str = "", conflicts: tuple[tuple[str, str], ...] = ()
@@ -50,12 +65,16 @@ class Rejected(Rayk8sError):
         super().__init__(message)
         self.status = status
         self.reason = reason
-        #: (manager, field) for each field of an apply that someone else owns.
         self.conflicts = conflicts
 
 
 class WaitFailed(Rayk8sError):
-    """A wait ended without its goal. `logs` holds the culprit's log or traceback, if it has one."""
+    """A wait ended without reaching its goal.
+
+    Attributes:
+        verdict: The state of the target, with the cause and the culprit.
+        logs: The culprit's log or traceback, if it has one.
+    """
 
     def __init__(self, message: str, verdict: Verdict, logs: str = "") -> None:
         super().__init__(message)
@@ -64,6 +83,7 @@ class WaitFailed(Rayk8sError):
 
     @property
     def reason(self) -> str:
+        """The verdict's reason, such as "OOMKilled"."""
         return self.verdict.reason
 
     def __reduce__(self) -> tuple[type[WaitFailed], tuple[str, Verdict, str]]:

@@ -33,15 +33,27 @@ def job(
     queue: Named | str | None = None,
     priority: Priority | None = None,
 ) -> JobManifest:
-    """A batch Job with one pod.
+    """Build a batch Job with one pod.
 
     Args:
         command: The program and its arguments. No shell is used.
-        image: By default, Ray's own.
-        retries: How often a failed pod is replaced.
-        name, cpu, memory, gpus, resources, env, node_selector, queue, priority: As for `ray_cluster`.
+        name: The object's name. The default is a unique one.
+        image: The container's image. The default is Ray's.
+        retries: How many times a failed pod is replaced.
+        cpu: The CPU that each pod requests, such as 2 or "250m".
+        memory: Each pod's memory request and limit. The default is a small request with a generous limit.
+        gpus: The number of NVIDIA GPUs for each pod.
+        resources: Other extended resources for each pod, such as {"google.com/tpu": 4}.
+        env: Environment variables for each pod.
+        node_selector: The labels that a node must have to run the pods.
+        queue: The Kueue LocalQueue to wait in, as a handle or a name.
+        priority: The priority in that queue: a number, or the name of your own WorkloadPriorityClass.
 
-    >>> rayk8s.apply(build.job(["python", "-c", "print(1)"])).wait()
+    Raises:
+        BadInput: The command is one string, or a number or quantity is not valid.
+
+    Example:
+        >>> rayk8s.apply(build.job(["python", "-c", "print(1)"])).wait()
     """
     pod = pod_template(
         "main", image or default_ray_image(), cpu, memory, devices_of(gpus, resources), env, node_selector

@@ -70,25 +70,28 @@ def ray_cluster(
     queue: Named | str | None = None,
     priority: Priority | None = None,
 ) -> ClusterManifest:
-    """A RayCluster with one group of workers.
+    """Build a RayCluster with one group of workers.
 
     Args:
-        name: By default, one that is unique.
-        workers: How many it starts with.
-        max_workers: Turns on Ray's autoscaler, which keeps from `workers` to this many.
-        cpu, memory: For each pod.
-        gpus: For each worker.
-        resources: Extended resources for each worker, such as {"google.com/tpu": 4}.
-        image: By default, Ray's own.
-        env, node_selector: For each pod.
-        token_auth: Its dashboard and Ray's client ask for a token.
-        queue: A LocalQueue, or its name.
-        priority: Its priority in that queue: a number, or the name of your own WorkloadPriorityClass.
+        name: The object's name. The default is a unique one.
+        workers: The number of workers that it starts with.
+        max_workers: Turn on Ray's autoscaler, which keeps between `workers` and this many workers.
+        cpu: The CPU that each pod requests, such as 2 or "250m".
+        memory: Each pod's memory request and limit. The default is a small request with a generous limit.
+        gpus: The number of NVIDIA GPUs for each worker.
+        resources: Other extended resources for each worker, such as {"google.com/tpu": 4}.
+        image: The image for every pod. The default is Ray's.
+        env: Environment variables for each pod.
+        node_selector: The labels that a node must have to run the pods.
+        token_auth: Make the dashboard and Ray's client server require a token.
+        queue: The Kueue LocalQueue to wait in, as a handle or a name.
+        priority: The priority in that queue: a number, or the name of your own WorkloadPriorityClass.
 
     Raises:
-        BadInput: A number or quantity cannot be used.
+        BadInput: A number or quantity is not valid.
 
-    >>> rayk8s.apply(build.ray_cluster(workers=2, gpus=1, queue=rayk8s.queue(gpus=2)))
+    Example:
+        >>> rayk8s.apply(build.ray_cluster(workers=2, gpus=1, queue=rayk8s.queue(gpus=2)))
     """
     as_count("workers", workers)
 
@@ -128,18 +131,25 @@ def ray_job(
     priority: Priority | None = None,
     **cluster: Unpack[ClusterOptions],
 ) -> RayJobManifest:
-    """A RayJob on a cluster of its own.
+    """Build a RayJob that runs on a cluster of its own.
 
     Args:
-        entrypoint: Ray hands it to a shell on the head.
-        name, queue, priority: As for `ray_cluster`.
-        retries: How often KubeRay runs it again after a failure, each time on a new cluster.
-        deadline: Seconds after which KubeRay fails it.
-        clean_up: The cluster goes when the job ends. That is the default in a queue, where Kueue insists.
-        runtime_env: Ray's own.
-        cluster: The other options of `ray_cluster`. It has no workers by default.
+        entrypoint: The command, which Ray passes to a shell on the head.
+        name: The object's name. The default is a unique one.
+        retries: How many times KubeRay runs it again after a failure, each time on a new cluster.
+        deadline: Seconds after which KubeRay fails the job.
+        clean_up: Delete the cluster when the job ends. This is the default in a queue, where Kueue requires
+            it.
+        runtime_env: Ray's runtime environment.
+        queue: The Kueue LocalQueue to wait in, as a handle or a name.
+        priority: The priority in that queue: a number, or the name of your own WorkloadPriorityClass.
+        cluster: The other keyword arguments of `ray_cluster`. Here `workers` defaults to 0.
 
-    >>> rayk8s.apply(build.ray_job("python -c 'print(1)'", retries=1, deadline=120)).wait()
+    Raises:
+        BadInput: A number or quantity is not valid.
+
+    Example:
+        >>> rayk8s.apply(build.ray_job("python -c 'print(1)'", retries=1, deadline=120)).wait()
     """
     cluster_spec = _cluster_spec(cluster)
     image = cluster.get("image") or default_ray_image()
@@ -169,15 +179,21 @@ def ray_service(
     priority: Priority | None = None,
     **cluster: Unpack[ClusterOptions],
 ) -> ServiceManifest:
-    """A RayService with one application, called "app".
+    """Build a RayService with one application, called "app".
 
     Args:
-        import_path: Where Serve finds the application.
-        name, queue, priority: As for `ray_cluster`.
-        code: Python text that its pods can import as the module `serve_app`. By default it answers "hello".
-        cluster: The other options of `ray_cluster`. It has no workers by default.
+        import_path: Where Serve finds the application, as "module:attribute".
+        name: The object's name. The default is a unique one.
+        code: Python source that the pods can import as the module `serve_app`. The default answers "hello".
+        queue: The Kueue LocalQueue to wait in, as a handle or a name.
+        priority: The priority in that queue: a number, or the name of your own WorkloadPriorityClass.
+        cluster: The other keyword arguments of `ray_cluster`. Here `workers` defaults to 0.
 
-    >>> rayk8s.apply(build.ray_service("my_model:app", image="my/model:dev")).wait_ready()
+    Raises:
+        BadInput: A number or quantity is not valid.
+
+    Example:
+        >>> rayk8s.apply(build.ray_service("my_model:app", image="my/model:dev")).wait_ready()
     """
     cluster_spec = _cluster_spec({**cluster, "env": {"PYTHONPATH": "/rayk8s", **(cluster.get("env") or {})}})
     source = {"path": "serve_app.py", "fieldRef": {"fieldPath": "metadata.annotations['rayk8s.dev/code']"}}

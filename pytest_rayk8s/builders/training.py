@@ -45,19 +45,28 @@ def train_job(
     queue: Named | str | None = None,
     priority: Priority | None = None,
 ) -> JobManifest:
-    """A TrainJob for the stack `trainer`. `apply` makes the runtime that it needs.
+    """Build a TrainJob for the stack `trainer`. `Sandbox.apply` creates the runtime that it needs.
 
     Args:
         command: What each node runs. No shell is used. `torchrun` finds the other nodes by itself.
-        nodes: How many pods train together.
-        image: By default, PyTorch's own, or the one that `--rayk8s-image torch=` names.
-        retries: How often all nodes start again after one has failed.
-        name, cpu, memory, gpus, resources, env, node_selector, queue, priority: As for `ray_cluster`.
+        name: The object's name. The default is a unique one.
+        nodes: The number of pods that train together.
+        image: The image. The default is PyTorch's, or the one that `--rayk8s-image torch=` names.
+        retries: How many times all nodes start again after one has failed.
+        cpu: The CPU that each pod requests, such as 2 or "250m".
+        memory: Each pod's memory request and limit. The default is a small request with a generous limit.
+        gpus: The number of NVIDIA GPUs for each pod.
+        resources: Other extended resources for each pod, such as {"google.com/tpu": 4}.
+        env: Environment variables for each pod.
+        node_selector: The labels that a node must have to run the pods.
+        queue: The Kueue LocalQueue to wait in, as a handle or a name.
+        priority: The priority in that queue: a number, or the name of your own WorkloadPriorityClass.
 
     Raises:
-        BadInput: The command is one string, or a number or quantity cannot be used.
+        BadInput: The command is one string, or a number or quantity is not valid.
 
-    >>> rayk8s.apply(build.train_job(["torchrun", "train.py"], nodes=2, image="my/trainer:dev")).wait()
+    Example:
+        >>> rayk8s.apply(build.train_job(["torchrun", "train.py"], nodes=2, image="my/trainer:dev")).wait()
     """
     pod = pod_template(_NODE, "", cpu, memory, devices_of(gpus, resources), env, None)
     container = pod["spec"]["containers"][0]
@@ -94,19 +103,28 @@ def pytorch_job(
     queue: Named | str | None = None,
     priority: Priority | None = None,
 ) -> JobManifest:
-    """A PyTorchJob for the stack `pytorch`, with a master and its workers.
+    """Build a PyTorchJob for the stack `pytorch`, with a master and its workers.
 
     Args:
         command: What each pod runs. No shell is used. `torchrun` finds the other pods by itself.
-        workers: How many pods train beside the master.
-        image: By default, PyTorch's own, or the one that `--rayk8s-image torch=` names.
-        retries: How many restarts of its containers it survives, counted over all its pods.
-        name, cpu, memory, gpus, resources, env, node_selector, queue, priority: As for `ray_cluster`.
+        name: The object's name. The default is a unique one.
+        workers: The number of pods that train beside the master.
+        image: The image. The default is PyTorch's, or the one that `--rayk8s-image torch=` names.
+        retries: How many container restarts the job survives, counted over all its pods.
+        cpu: The CPU that each pod requests, such as 2 or "250m".
+        memory: Each pod's memory request and limit. The default is a small request with a generous limit.
+        gpus: The number of NVIDIA GPUs for each pod.
+        resources: Other extended resources for each pod, such as {"google.com/tpu": 4}.
+        env: Environment variables for each pod.
+        node_selector: The labels that a node must have to run the pods.
+        queue: The Kueue LocalQueue to wait in, as a handle or a name.
+        priority: The priority in that queue: a number, or the name of your own WorkloadPriorityClass.
 
     Raises:
-        BadInput: The command is one string, or a number or quantity cannot be used.
+        BadInput: The command is one string, or a number or quantity is not valid.
 
-    >>> rayk8s.apply(build.pytorch_job(["torchrun", "train.py"], workers=1, image="my/trainer:dev")).wait()
+    Example:
+        >>> rayk8s.apply(build.pytorch_job(["torchrun", "train.py"], image="my/trainer:dev")).wait()
     """
     devices = devices_of(gpus, resources)
     pod = pod_template("pytorch", image or TORCH_IMAGE, cpu, memory, devices, env, node_selector)
@@ -128,14 +146,14 @@ def pytorch_job(
 
 
 def runtime_for(job: Object) -> Object | None:
-    """The TrainingRuntime that `train_job` has named in this object. None for any other."""
+    """Build the TrainingRuntime that a job from `train_job` names. Return None for any other object."""
     name = fields.text(job, "spec.runtimeRef.name")
     ours = re.fullmatch(rf"{_OUR_RUNTIME}(\d+)", name)
     return torch_runtime("TrainingRuntime", name, retries=int(ours[1])) if ours else None
 
 
 def torch_runtime(kind: str, name: str, *, retries: int) -> Object:
-    """A runtime in which all nodes fail, and start again, together. One alone would find no peers."""
+    """Build a runtime whose nodes fail and restart together, since one alone would find no peers."""
     container = {"name": _NODE, "image": TORCH_IMAGE, "imagePullPolicy": "IfNotPresent"}
     pod = {"containers": [container], "restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
     job = _node_job({"backoffLimit": 0, "template": {"spec": pod}})

@@ -57,15 +57,20 @@ def appwrapper(
     queue: Named | str | None = None,
     priority: Priority | None = None,
 ) -> Object:
-    """An AppWrapper around `objects`. `Sandbox.wrap` makes the one that the stack wants.
+    """Build an AppWrapper around some manifests. `Sandbox.wrap` picks the right form for the stack.
 
     Args:
-        objects: The manifests to wrap, which are left unchanged.
-        name: By default, that of the first.
-        api: "v1beta2", or MCAD's "v1beta1".
-        queue, priority: As for `ray_cluster`. The wrapper takes over those of the objects.
+        objects: The manifests to wrap. They are not modified.
+        name: The wrapper's name. The default is the name of the first manifest.
+        api: "v1beta2", or "v1beta1" for MCAD.
+        queue: The LocalQueue to wait in. A queue that a manifest names moves to the wrapper, and wins.
+        priority: A number, or the name of your own WorkloadPriorityClass. The default is a manifest's own.
 
-    >>> rayk8s.apply(build.appwrapper(build.ray_cluster(), queue=rayk8s.queue()))
+    Raises:
+        BadInput: There is no manifest, `api` is unknown, or MCAD is given the name of a priority class.
+
+    Example:
+        >>> rayk8s.apply(build.appwrapper(build.ray_cluster(), queue=rayk8s.queue()))
     """
     if api not in _WRAPPER_APIS:
         raise BadInput(f"api is v1beta2 or v1beta1, not {api!r}")
@@ -106,7 +111,7 @@ def _name_of(template: Object) -> str:
 
 
 def demand(template: Object) -> list[Object]:
-    """What the template's pods ask for. MCAD counts only what a wrapper declares."""
+    """List what the template's pods request. MCAD counts only what a wrapper declares."""
     found = []
     for group in _pod_groups(fields.mapping(template, "spec")):
         replicas = fields.number(group, "replicas", default=fields.number(group, "parallelism", default=1))

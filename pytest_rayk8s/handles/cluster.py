@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 class SubmitOptions(TypedDict, total=False):
-    """Those of `Cluster.submit`."""
+    """The keyword arguments of `Cluster.submit`."""
 
     working_dir: str | os.PathLike[str] | None
     env: Mapping[str, str] | None
@@ -35,7 +35,11 @@ class SubmitOptions(TypedDict, total=False):
 
 
 class Cluster(Resource):
-    """A RayCluster, by itself or in its `wrapper`."""
+    """A handle on a RayCluster, which may be inside an AppWrapper.
+
+    Example:
+        >>> cluster = rayk8s.apply(build.ray_cluster(workers=2)).wait_ready()
+    """
 
     _needs_pods = True
     #: The codeflare-sdk object, for a cluster from `Sandbox.sdk_cluster`.
@@ -43,35 +47,42 @@ class Cluster(Resource):
 
     @property
     def head(self) -> Pod:
-        """Its present head pod."""
+        """The current head pod. It raises `SetupError` if there is none."""
         return Pod(self._scope, self._present_head().object)
 
     @property
     def token(self) -> str | None:
-        """The token that its dashboard and Ray's client ask for; None if they ask for none."""
+        """The token that the dashboard and Ray's client require, or None if they require none."""
         return token_of(self._scope, self._present_head())
 
     @property
     def dashboard(self) -> Dashboard:
-        """Its present head's dashboard, with the token. Its port closes with the sandbox.
+        """The current head's dashboard, with the token set. Its port closes with the sandbox.
 
-        >>> cluster.dashboard.get("/api/version").json()["ray_version"]
+        Example:
+            >>> cluster.dashboard.get("/api/version").json()["ray_version"]
         """
         self._scope.need_containers("reach Ray's dashboard")
         return job_api(self._scope, self._present_head()).dashboard
 
     @contextlib.contextmanager
     def connect(self, **options: Any) -> Iterator[Any]:
-        """Connect this process to the cluster with `ray.init`, once it is ready, until the block ends.
+        """Wait until the cluster is ready, and connect this process to it for a `with` block.
 
         Args:
-            options: For `ray.init`, such as `namespace` or `runtime_env`.
+            options: Keyword arguments for `ray.init`, such as `namespace` or `runtime_env`.
+
+        Yields:
+            What `ray.init` returned.
 
         Raises:
-            SetupError: `ray[client]` is not installed, or this process is connected already.
+            NeedsContainers: The platform's pods are simulated.
+            SetupError: `ray[client]` is not installed, or this process is connected to Ray already.
+            WaitFailed: The cluster did not become ready.
 
-        >>> with cluster.connect():
-        ...     assert ray.get(ray.remote(lambda: 2 + 2).remote()) == 4
+        Example:
+            >>> with cluster.connect():
+            ...     assert ray.get(ray.remote(lambda: 2 + 2).remote()) == 4
         """
         self._scope.need_containers("connect Ray's client")
         ray = client.installed_ray()
@@ -89,9 +100,14 @@ class Cluster(Resource):
 
         Args:
             workers: The group's new number of replicas. Its bounds are widened to fit.
-            group: Its name, which can be left out if there is only one.
+            group: The group's name. It can be left out if there is only one group.
 
-        >>> cluster.scale(3).wait_ready()
+        Raises:
+            BadInput: The number is not valid, or the group is unknown or must be named.
+            Rejected: The API server refused the request.
+
+        Example:
+            >>> cluster.scale(3).wait_ready()
         """
         scaling.check_count(workers)
         live = (self.wrapper or self).object
@@ -104,16 +120,19 @@ class Cluster(Resource):
         return self
 
     def autoscale(self, workers: int, group: str | None = None) -> Cluster:
-        """Do what Ray's autoscaler would, in a simulated cluster that has one. KubeRay does the rest.
+        """Resize a simulated cluster as Ray's autoscaler would. KubeRay does the rest.
 
         Args:
-            workers: The number that it decides on, which must lie within the group's bounds.
-            group: As for `scale`.
+            workers: The number of replicas that the autoscaler asks for. It must lie within the group's
+                bounds.
+            group: The group's name. It can be left out if there is only one group.
 
         Raises:
-            BadInput: The cluster has no autoscaler, or that one would never choose this number.
+            SetupError: The platform's pods are real, so they cannot be scripted.
+            BadInput: The cluster has no autoscaler, or the number is out of bounds.
 
-        >>> rayk8s.apply(build.ray_cluster(workers=0, max_workers=4)).autoscale(3).wait_ready()
+        Example:
+            >>> rayk8s.apply(build.ray_cluster(workers=0, max_workers=4)).autoscale(3).wait_ready()
         """
         self._scope.simulator("autoscale()")
         scaling.check_count(workers)
@@ -121,7 +140,19 @@ class Cluster(Resource):
         return self.patch(scaling.autoscalers_patch(self.object, workers, group, self._pods_in(tree)))
 
     def forward(self, port: int = DASHBOARD_PORT) -> Forward:
-        """Open a free loopback port that leads to the head: 8265 is the dashboard, 10001 Ray's client."""
+        """Forward a free loopback port to the head pod, until the forward or the sandbox closes.
+
+        Args:
+            port: The head's port. The dashboard is on 8265, and Ray's client server on 10001.
+
+        Raises:
+            NeedsContainers: The platform's pods are simulated.
+            SetupError: The cluster has no head pod.
+
+        Example:
+            >>> with cluster.forward() as forward:
+            ...     requests.get(f"{forward.url}/api/version")
+        """
         self._scope.need_containers("forward a port")
         return self.head.forward(port)
 
@@ -133,13 +164,24 @@ class Cluster(Resource):
         env: Mapping[str, str] | None = None,
         runtime_env: Mapping[str, Any] | None = None,
     ) -> Job:
-        """Start a Ray job, once the cluster is ready.
+        """Wait until the cluster is ready, and start a Ray job on it. This does not wait for the job.
 
         Args:
-            entrypoint: Ray hands a string to a shell on the head. A list is quoted word by word.
-            working_dir: A local folder to upload, in which the job runs.
-            env: Its environment variables.
-            runtime_env: Ray's own, which the two above add to.
+            entrypoint: The command. Ray passes a string to a shell on the head. A list is quoted word by
+                word.
+            working_dir: A local folder to upload. The job runs in it.
+            env: The job's environment variables.
+            runtime_env: Ray's runtime environment, to which `working_dir` and `env` are added.
+
+        Raises:
+            NeedsContainers: The platform's pods are simulated.
+            BadInput: A folder to upload is missing or too large.
+            Rejected: Ray refused the job.
+            WaitFailed: The cluster did not become ready.
+
+        Example:
+            >>> job = cluster.submit("python train.py", working_dir="jobs")
+            >>> job.wait(timeout=300)
         """
         scope = self._scope
         scope.need_containers(
@@ -165,9 +207,20 @@ class Cluster(Resource):
         timeout: float | None = 600,
         **options: Unpack[SubmitOptions],
     ) -> Job:
-        """Like `submit`, whose options it takes, and raise unless the job succeeds within `timeout`.
+        """Submit a Ray job, and wait until it has succeeded.
 
-        >>> assert "accuracy" in cluster.run("python train.py", working_dir="jobs").logs()
+        Args:
+            entrypoint: The command, as for `submit`.
+            timeout: Seconds for the whole call, or None for no limit.
+            options: The `working_dir`, `env` and `runtime_env` of `submit`.
+
+        Raises:
+            NeedsContainers: The platform's pods are simulated.
+            WorkloadError: The job or the cluster has failed.
+            WaitTimeout: Time ran out.
+
+        Example:
+            >>> assert "accuracy" in cluster.run("python train.py", working_dir="jobs").logs()
         """
         with waits.ending_within(timeout, f"no job was submitted to {self.key}"):
             return self.submit(entrypoint, **options).wait(timeout=timeout)

@@ -13,14 +13,20 @@ from .scope import Scope
 
 
 class Event(dict[str, Any]):
-    """A Kubernetes Event as the server holds it, with its usual fields as attributes too."""
+    """A Kubernetes Event as a dict, with its most used fields as attributes too.
+
+    Example:
+        >>> [event.reason for event in cluster.events()]
+    """
 
     @property
     def reason(self) -> str:
+        """The short reason, such as "Preempted"."""
         return fields.text(self, "reason")
 
     @property
     def message(self) -> str:
+        """The message for people to read."""
         return fields.text(self, "message")
 
     @property
@@ -30,7 +36,7 @@ class Event(dict[str, Any]):
 
     @property
     def count(self) -> int:
-        """How often it has happened."""
+        """How many times the event has happened."""
         return entry.Event.of(Entry(self, 0)).times
 
     def __repr__(self) -> str:
@@ -38,7 +44,7 @@ class Event(dict[str, Any]):
 
 
 def read(scope: Scope, key: Key, uid: str, reason: str | None) -> list[Event]:
-    """Oldest first. `uid` stands for an object that has gone."""
+    """List an object's events, oldest first. `uid` identifies the object if it has gone."""
     query = {"fieldSelector": f"involvedObject.kind={key.kind.name},involvedObject.name={key.name}"}
     found, _ = scope.client.list_all(scope.client.api(EVENT), key.namespace or "default", query=query)
     wanted = _matching(scope, [Entry(each, 0) for each in found], key, uid, reason)

@@ -37,37 +37,85 @@ _ENDED = ("SUCCEEDED", "FAILED", "STOPPED")
 
 
 class Job(Resource):
-    """It is "ready" once it runs."""
+    """A handle on a workload that is meant to finish. It counts as "ready" once it runs.
+
+    Example:
+        >>> job = rayk8s.apply(build.job()).wait()
+    """
 
     def wait(self: Self, goal: GoalOrPredicate = "succeeded", **options: Unpack[waits.WaitOptions]) -> Self:
-        """Wait until it has succeeded, or for another goal. Takes the options of `Resource.wait`."""
+        """Wait until the job has succeeded, or for another goal.
+
+        Args:
+            goal: A goal or a predicate, as for `Resource.wait`.
+            options: The keyword arguments of `Resource.wait`, such as `timeout`.
+
+        Raises:
+            WorkloadError: The target, or something under it, has failed.
+            WorkloadBlocked: Its environment holds it back, for example because no node has room.
+            WaitTimeout: Time ran out.
+            NeedsContainers: The job's pods are simulated, and the test has not called `finish` or `fail`.
+
+        Example:
+            >>> job.wait(timeout=300)
+        """
         return Resource.wait(self, goal, **options)
 
     def logs(self) -> str:
-        """The logs of its pods, oldest first."""
+        """Read the logs of the job's pods, oldest pod first.
+
+        Example:
+            >>> assert "accuracy" in job.wait().logs()
+        """
         return "".join(pod.logs() for pod in self.pods())
 
     def stop(self: Self) -> Self:
-        """Suspend it, which ends its pods."""
+        """Stop the job. A Kubernetes job is suspended, which ends its pods. A Ray job's driver is stopped.
+
+        Raises:
+            Rejected: The API server or Ray refused the request.
+
+        Example:
+            >>> job.wait_ready().stop()
+        """
         return self.patch({"spec": {"suspend": True}})
 
     def finish(
         self: JobT, exit_code: int = 0, *, log: str | Sequence[str] = "", timeout: float | None = 600
     ) -> JobT:
-        """Let its simulated pods exit, once it runs.
+        """Wait until the job runs, and make its simulated pods exit.
 
         Args:
-            exit_code, log: As for `Pod.finish`.
-            timeout: Seconds to wait for it to run. After a failed attempt, an AppWrapper takes minutes.
+            exit_code: A number from 0 to 255.
+            log: What it printed, as text or as a list of lines.
+            timeout: Seconds to wait for the job to run. An AppWrapper takes minutes to retry a failed job.
 
-        >>> job.finish(1, log="first try").finish(0).wait()
+        Raises:
+            SetupError: The platform's pods are real, so they cannot be scripted.
+            BadInput: The job has already ended.
+
+        Example:
+            >>> job.finish(1, log="first try").finish(0).wait()
         """
         for pod in self._running_pods("finish()", timeout):
             pod.finish(exit_code, log=log)
         return self
 
     def fail(self: JobT, reason: str, *, log: str | Sequence[str] = "", timeout: float | None = 600) -> JobT:
-        """Let its oldest simulated pod fail, as `Pod.fail` does. `timeout` is as for `finish`."""
+        """Wait until the job runs, and make its oldest simulated pod fail.
+
+        Args:
+            reason: One of the reasons that `Pod.fail` takes.
+            log: What it printed, as text or as a list of lines.
+            timeout: Seconds to wait for the job to run. An AppWrapper takes minutes to retry a failed job.
+
+        Raises:
+            SetupError: The platform's pods are real, so they cannot be scripted.
+            BadInput: The job has already ended, or the reason is unknown.
+
+        Example:
+            >>> job.fail("OOMKilled").wait("failed")
+        """
         self._running_pods("fail()", timeout)[0].fail(cast(PodFailure, reason), log=log)
         return self
 
@@ -84,18 +132,25 @@ class Job(Resource):
 
 
 class BatchJob(Job):
-    """Any job but Ray's. It fails only in the ways that a pod can."""
+    """A handle on any job that is not Ray's, such as a batch Job, a TrainJob or a PyTorchJob.
+
+    It can fail only in the ways that a pod can.
+
+    Example:
+        >>> job = rayk8s.apply(build.train_job(nodes=2))
+    """
 
     def logs(self, rank: int | None = None) -> str:
-        """The logs of its pods, oldest first.
+        """Read the logs of the job's pods, oldest pod first.
 
         Args:
-            rank: Only those of this node of a training job, or of this index of an indexed Job.
+            rank: Read only this node of a training job, or this index of an indexed Job.
 
         Raises:
             BadInput: No pod has that rank.
 
-        >>> assert "loss" in job.logs(rank=0)
+        Example:
+            >>> assert "loss" in job.logs(rank=0)
         """
         return "".join(pod.logs() for pod in self._of_rank(self.pods(), rank))
 
@@ -107,16 +162,20 @@ class BatchJob(Job):
         timeout: float | None = 600,
         rank: int | None = None,
     ) -> BatchJob:
-        """Let its simulated pods exit, once it runs.
+        """Wait until the job runs, and make its simulated pods exit.
 
         Args:
-            exit_code, log, timeout: As for `Job.finish`.
-            rank: Only this node exits, as for `logs`.
+            exit_code: A number from 0 to 255.
+            log: What it printed, as text or as a list of lines.
+            timeout: Seconds to wait for the job to run. An AppWrapper takes minutes to retry a failed job.
+            rank: Make only this node of a training job, or this index of an indexed Job, exit.
 
         Raises:
-            BadInput: It has already ended, or no running pod has that rank.
+            SetupError: The platform's pods are real, so they cannot be scripted.
+            BadInput: The job has already ended, or no running pod has that rank.
 
-        >>> job.finish(1, rank=1, log="ValueError: the shard is corrupt")
+        Example:
+            >>> job.finish(1, rank=1, log="ValueError: the shard is corrupt")
         """
         pods = self._of_rank(self._running_pods("finish()", timeout), rank)
         # Rank 0 goes last, since an operator may end the others as soon as that has succeeded.
@@ -132,17 +191,20 @@ class BatchJob(Job):
         timeout: float | None = 600,
         rank: int | None = None,
     ) -> BatchJob:
-        """Let one of its simulated pods fail, once it runs.
+        """Wait until the job runs, and make one of its simulated pods fail.
 
         Args:
-            reason, log: As for `Pod.fail`.
-            timeout: As for `finish`.
-            rank: The node that fails, as for `logs`. By default, the oldest pod does.
+            reason: "CrashLoopBackOff", "OOMKilled", "ImagePullBackOff" or "Evicted".
+            log: What it printed, as text or as a list of lines.
+            timeout: Seconds to wait for the job to run. An AppWrapper takes minutes to retry a failed job.
+            rank: The node or index that fails. By default the oldest pod does.
 
         Raises:
-            BadInput: It has already ended, or no running pod has that rank.
+            SetupError: The platform's pods are real, so they cannot be scripted.
+            BadInput: The job has already ended, or no running pod has that rank.
 
-        >>> job.fail("OOMKilled", rank=1)
+        Example:
+            >>> job.fail("OOMKilled", rank=1)
         """
         self._of_rank(self._running_pods("fail()", timeout), rank)[0].fail(reason, log=log)
         return self
@@ -181,8 +243,18 @@ class _Attempt(NamedTuple):
 
 
 class RayJob(Job):
+    """A handle on a RayJob, which may be inside an AppWrapper.
+
+    Example:
+        >>> job = rayk8s.apply(build.ray_job("python -c 'print(1)'"))
+    """
+
     def logs(self) -> str:
-        """The driver's output. Once the cluster has gone, what the submitter relayed of it."""
+        """Read the driver's output. Once the cluster has gone, this is what the submitter pod relayed.
+
+        Example:
+            >>> assert "accuracy" in job.wait().logs()
+        """
         obj = self.object
         id = _Attempt.of(obj).id
         if self._scope.is_simulated:
@@ -198,7 +270,14 @@ class RayJob(Job):
         return plain(relayed or fields.text(obj, "status.message"))
 
     def stop(self) -> RayJob:
-        """Ask Ray to stop the driver."""
+        """Ask Ray to stop the driver.
+
+        Raises:
+            SetupError: The job's cluster has no head that is up.
+
+        Example:
+            >>> job.wait_ready().stop()
+        """
         if self._scope.is_simulated:
             return self._end("stop()", "STOPPED", "Job was intentionally stopped.", "", 600)
         obj = self.object
@@ -209,14 +288,38 @@ class RayJob(Job):
     def finish(
         self, exit_code: int = 0, *, log: str | Sequence[str] = "", timeout: float | None = 600
     ) -> RayJob:
-        """Let the simulated driver exit. KubeRay does the rest. The arguments are as for `Job.finish`."""
+        """Wait until the job runs, and make its simulated driver exit. KubeRay does the rest.
+
+        Args:
+            exit_code: The driver's exit code. Anything but 0 fails the job.
+            log: What it printed, as text or as a list of lines.
+            timeout: Seconds to wait for the job to run. An AppWrapper takes minutes to retry a failed job.
+
+        Raises:
+            SetupError: The pods are real, or KubeRay did not notice the end.
+
+        Example:
+            >>> job.finish(log="accuracy 0.97").wait()
+        """
         if exit_code:
             message = f"Job entrypoint command failed with exit code {exit_code}"
             return self._end("finish()", "FAILED", message, log, timeout)
         return self._end("finish()", "SUCCEEDED", "Job finished successfully.", log, timeout)
 
     def fail(self, reason: str, *, log: str | Sequence[str] = "", timeout: float | None = 600) -> RayJob:
-        """Let the simulated driver fail. `reason` is free text, and becomes the RayJob's message."""
+        """Wait until the job runs, and make its simulated driver fail.
+
+        Args:
+            reason: Any text. It becomes the RayJob's message.
+            log: What it printed, as text or as a list of lines.
+            timeout: Seconds to wait for the job to run. An AppWrapper takes minutes to retry a failed job.
+
+        Raises:
+            SetupError: The pods are real, or KubeRay did not notice the end.
+
+        Example:
+            >>> job.fail("CUDA out of memory").wait("failed")
+        """
         return self._end("fail()", "FAILED", reason, log, timeout)
 
     def _can_be_ended(self, obj: Object) -> bool:
@@ -252,7 +355,7 @@ class RayJob(Job):
 
 
 class SubmittedJob(Job):
-    """A job of Ray's own, which no Kubernetes object stands for. `object` is Ray's job info."""
+    """A job from `Cluster.submit`. No Kubernetes object stands for it, so `object` is Ray's job info."""
 
     def __init__(self, scope: Scope, api: JobApi, id: str, cluster: Resource, pods: list[Object]) -> None:
         self._submission = {

@@ -24,6 +24,13 @@ _IDLE_PERIOD = 15.0
 
 
 class JujuModel:
+    """A handle on a Juju model, from `Sandbox.juju`.
+
+    Example:
+        >>> model = rayk8s.juju("kubeflow")
+        >>> model.juju.deploy("kuberay")
+    """
+
     def __init__(self, scope: Scope, model: Any) -> None:
         self._scope = scope
         #: The `jubilant.Juju`, for deploying and all else.
@@ -31,7 +38,18 @@ class JujuModel:
 
     @staticmethod
     def namespace_of(model: Any) -> str:
-        """A model is written controller:owner/name, and its name is its namespace."""
+        """Find a model's namespace, which is the last part of "controller:owner/name".
+
+        Args:
+            model: The model's name, or a `jubilant.Juju`.
+
+        Raises:
+            BadInput: No model is named.
+
+        Example:
+            >>> JujuModel.namespace_of("micro:admin/kubeflow")
+            'kubeflow'
+        """
         name = model if isinstance(model, str) else getattr(model, "model", None)
         if not name:
             raise BadInput("name the model: the current one may be on another cluster")
@@ -49,15 +67,26 @@ class JujuModel:
         blocked_after: float | None = None,
         wait_for_exact_units: int | None = None,
     ) -> None:
-        """Wait until every unit is idle with a ready pod. The other options are as for `Resource.wait`.
+        """Wait until every unit is idle and has a ready pod. An error raises at once.
 
         Args:
-            apps: By default, all.
-            status: The workload status that each must have. By default any, short of an error or blocked.
-            idle_period: By default 15 s.
-            wait_for_exact_units: The number of each application's units.
+            apps: The applications to wait for. The default is all of them.
+            status: The workload status that each must have. By default any will do but error and blocked.
+            timeout: Seconds for the whole call, or None for no limit.
+            idle_period: Seconds for which the units must stay idle. The default is 15.
+            raise_on_error: Pass False to tolerate errors during this wait, as `Sandbox.tolerate` does.
+            raise_on_blocked: Raise as soon as the target is blocked.
+            blocked_after: Raise once the target has been blocked for this many seconds. None means never.
+            wait_for_exact_units: The number of units that each application must have.
 
-        >>> model.wait_for_idle(apps=["kuberay"], status="active", raise_on_blocked=True)
+        Raises:
+            WorkloadError: The target, or something under it, has failed.
+            WorkloadBlocked: A unit is blocked, and `raise_on_blocked` or `blocked_after` is set.
+            WaitTimeout: Time ran out.
+            ValueError: Juju has no such status.
+
+        Example:
+            >>> model.wait_for_idle(apps=["kuberay"], status="active", raise_on_blocked=True)
         """
         if status not in (None, *_STATUSES):
             raise ValueError(f"unknown status {status!r}; choose from {', '.join(_STATUSES)}")

@@ -12,7 +12,13 @@ from .session import Session
 
 
 class Operator:
-    """Only a test with a platform of its own, from `dedicated=True`, may do more than read its logs."""
+    """A handle on one of the platform's operators, from `Platform.operator`.
+
+    Any test may read its logs. To restart, stop or upgrade it, mark the test with `dedicated=True`.
+
+    Example:
+        >>> kuberay = rayk8s.platform.operator("kuberay")
+    """
 
     def __init__(self, session: Session, name: str, install: Callable[..., None]) -> None:
         self.name = name
@@ -25,50 +31,62 @@ class Operator:
 
     @property
     def version(self) -> str:
-        """As we have installed it; empty for one that we have not."""
+        """The installed version. It is empty for an operator that this plugin did not install."""
         component = self._session.components.get(self.name)
         return component.version if component else ""
 
     def logs(self) -> str:
-        """All that it has printed, also before a restart or an upgrade."""
+        """Read all that the operator has printed, including before a restart or an upgrade.
+
+        Example:
+            >>> assert "panic" not in rayk8s.platform.operator("kuberay").logs()
+        """
         file = self._provider.logs.files.get(self.name)
         if file:
             return file.read_text(errors="replace")
         return self._session.earlier_logs.get(self.name, "") + self._log_of_pod()
 
     def restart(self) -> Operator:
-        """End its process, start another, and return once that one answers.
+        """End the operator's process, start another, and return once that one answers.
 
         Raises:
-            SetupError: Other tests share the platform, or the operator does not come up again.
+            SetupError: The test has no platform of its own, or the operator does not come up again.
+            BadInput: The test has stopped the operator.
 
-        >>> rayk8s.platform.operator("kuberay").restart()
+        Example:
+            >>> rayk8s.platform.operator("kuberay").restart()
         """
         with self._stopped("restart()"):
             return self
 
     def stopped(self) -> contextlib.AbstractContextManager[None]:
-        """Keep it down within the block. That is no fault, but nothing that needs it moves on.
+        """Keep the operator stopped within a `with` block.
+
+        Its absence is not reported as a failure, but nothing that needs it makes progress.
 
         Raises:
-            SetupError: As for `restart`.
+            SetupError: The test has no platform of its own, or the operator does not come up again.
+            BadInput: The test has stopped the operator.
 
-        >>> with rayk8s.platform.operator("kuberay").stopped():
-        ...     cluster.holds("ready", 5)
+        Example:
+            >>> with rayk8s.platform.operator("kuberay").stopped():
+            ...     cluster.holds("ready", 5)
         """
         return self._stopped("stopped()")
 
     def upgrade(self, version: str, *, image: str = "") -> Operator:
-        """Install another release in its place, CRDs included, and return once that one answers.
+        """Install another release of the operator and its CRDs, and return once it answers.
 
         Args:
             version: Upstream's tag. The test's `configure=` still applies.
-            image: Another image than that release's own.
+            image: An image to use instead of that release's own.
 
         Raises:
-            SetupError: As for `restart`.
+            SetupError: The test has no platform of its own, or the operator does not come up again.
+            BadInput: The test has stopped the operator.
 
-        >>> rayk8s.platform.operator("kuberay").upgrade("v1.7.0")
+        Example:
+            >>> rayk8s.platform.operator("kuberay").upgrade("v1.7.0")
         """
         component = self._own_component("upgrade()")
         self._keep_log()
@@ -121,7 +139,7 @@ class Operator:
 
 
 def name_on_platform(session: Session, name: str) -> str:
-    """On an existing cluster an operator goes by the name of its Deployment."""
+    """Find an operator's name. On an existing cluster that is the name of its Deployment."""
     running = session.provider.operators
     for each in (name, *(each for each in running if each.startswith(f"{name}-"))):
         if each in running:

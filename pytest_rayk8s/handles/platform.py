@@ -22,7 +22,13 @@ from .session import Session
 
 
 class Platform:
-    """Kubernetes with a stack installed and proven to answer."""
+    """A Kubernetes cluster with a stack of operators that are installed and answering.
+
+    The `rayk8s_platform` fixture and `Sandbox.platform` give it.
+
+    Example:
+        >>> assert rayk8s.platform.stack == "kuberay"
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -43,15 +49,17 @@ class Platform:
 
     @property
     def stack(self) -> str:
+        """The name of the installed stack."""
         return self._session.lease.stack.name
 
     @property
     def version(self) -> str:
-        """Of Kubernetes."""
+        """The Kubernetes version."""
         return self._provider.kubernetes
 
     @property
     def kubeconfig(self) -> Path:
+        """The path of the platform's kubeconfig, for kubectl and other programs."""
         return self._provider.client.transport.connection.kubeconfig
 
     @functools.cached_property
@@ -62,13 +70,17 @@ class Platform:
         return client
 
     def sandbox(self, name: str = "") -> Sandbox:
-        """A new namespace, for a fixture of a wider scope than one test.
+        """Open a new sandbox, for example in a fixture that outlives one test. Close it when done.
 
         Args:
-            name: Becomes part of the namespace's name.
+            name: Text that becomes part of the namespace's name.
 
-        >>> with rayk8s_platform.sandbox() as sandbox:
-        ...     yield sandbox.apply(build.ray_cluster()).wait_ready()
+        Raises:
+            SetupError: The platform has stopped, or its credentials may not watch pods.
+
+        Example:
+            >>> with rayk8s_platform.sandbox("nightly") as sandbox:
+            ...     cluster = sandbox.apply(build.ray_cluster()).wait_ready()
         """
         return Sandbox(self, self._session, self._session.open_sandbox(name))
 
@@ -80,15 +92,19 @@ class Platform:
         image: str = "",
         binary: str | os.PathLike[str] | None = None,
     ) -> None:
-        """Install or upgrade a component, and return once it has been proven to answer.
+        """Install or upgrade a component, and return once it answers.
 
         Args:
-            component: Your own, or the name of a built-in one.
-            version: Another release than the pinned one.
-            image: Another image for its operator.
-            binary: A program to run as its operator.
+            component: Your own `Component`, or the name of a built-in one.
+            version: A release to use instead of the pinned one.
+            image: An image to use for its operator.
+            binary: A local program to run as its operator.
 
-        >>> rayk8s_platform.install("kuberay", version="v1.5.0")
+        Raises:
+            SetupError: The component cannot be installed, or does not answer.
+
+        Example:
+            >>> rayk8s_platform.install("kuberay", version="v1.5.0")
         """
         if isinstance(component, str):
             component = component_named(component, self._session.lease.stack)
@@ -109,15 +125,16 @@ class Platform:
             self._session.lease.note_change()
 
     def operator(self, name: str) -> Operator:
-        """The handle on a component's operator, to read its logs or to restart, stop or upgrade it.
+        """Get the handle on an operator, to read its logs or to restart, stop or upgrade it.
 
         Args:
-            name: The component's, such as "kueue".
+            name: The component's name, such as "kueue".
 
         Raises:
             BadInput: No such operator runs here.
 
-        >>> assert "panic" not in rayk8s_platform.operator("kuberay").logs()
+        Example:
+            >>> assert "panic" not in rayk8s_platform.operator("kuberay").logs()
         """
         return Operator(self._session, name_on_platform(self._session, name), self.install)
 
@@ -125,19 +142,30 @@ class Platform:
         """Copy an image from the local engine to the nodes that lack it. Simulated pods need none.
 
         Args:
-            image: Its name, as pods give it. The engine pulls it if need be.
+            image: The image's name, as pods give it. The engine pulls it if necessary.
 
         Raises:
-            SetupError: The engine lacks it and cannot pull it.
+            SetupError: The engine lacks the image and cannot pull it.
 
-        >>> rayk8s_platform.load_image("my/model:dev")
+        Example:
+            >>> rayk8s_platform.load_image("my/model:dev")
         """
         with timing.spending("images"):
             self._provider.load_image(image)
 
 
 class Sandbox(BaseSandbox):
-    """A namespace. Closing it cleans up, and raises the errors that nothing waited for."""
+    """A namespace for one test, as the `rayk8s` fixture gives it.
+
+    Closing it removes what it created, and raises the failures that no wait has raised.
+
+    Attributes:
+        platform: The platform that the sandbox is on.
+
+    Example:
+        >>> rayk8s.apply(build.ray_cluster())
+        >>> rayk8s.wait_for_idle()
+    """
 
     def __init__(self, platform: Platform, session: Session, scope: Scope) -> None:
         super().__init__(session, scope)
@@ -148,15 +176,19 @@ class Sandbox(BaseSandbox):
 def attach(
     kubeconfig: str | os.PathLike[str], namespace: str, context: str | None = None
 ) -> Iterator[Sandbox]:
-    """A `Sandbox` on someone's namespace, without pytest. It removes nothing.
+    """Open a `Sandbox` on an existing namespace for a `with` block, without pytest. It removes nothing.
 
     Args:
         kubeconfig: The file to use. $KUBECONFIG and ~/.kube/config are never read.
-        namespace: One that exists.
-        context: By default, the file's current one.
+        namespace: The name of a namespace that exists.
+        context: The kubeconfig's context. The default is its current one.
 
-    >>> with attach("ci.kubeconfig", "team-a") as sandbox:
-    ...     sandbox.wait_for_idle()
+    Raises:
+        SetupError: The cluster cannot be reached, lacks the namespace, or does not allow watching its pods.
+
+    Example:
+        >>> with attach("ci.kubeconfig", "team-a") as sandbox:
+        ...     sandbox.wait_for_idle()
     """
     with attached(kubeconfig, namespace, context) as (session, scope):
         yield Sandbox(Platform(session), session, scope)
@@ -166,6 +198,7 @@ def attach(
 def attached(
     kubeconfig: str | os.PathLike[str], namespace: str, context: str | None
 ) -> Iterator[tuple[Session, Scope]]:
+    """Like `attach`, but yield the session and the scope, which the `rayk8s` command works with."""
     path = Path(kubeconfig).expanduser().absolute()
     settings = Settings("existing", ("none",), kubeconfig=path, context=context)
     with contextlib.closing(Session(launch.acquire(settings, observing=True))) as session:

@@ -31,7 +31,11 @@ _HOOK_WORDS = {"install": "install", "upgrade": "upgrade", "uninstall": "delete"
 
 
 class Release:
-    """A chart as `Sandbox.helm` has installed it. It can be a target of `wait_for_idle` and `tolerate`."""
+    """A Helm release, from `Sandbox.helm`. It can be a target of `wait_for_idle` and `tolerate`.
+
+    Example:
+        >>> release = rayk8s.helm("charts/trainer")
+    """
 
     def __init__(self, scope: Scope, name: str, *, hooks: bool) -> None:
         self.name = name
@@ -48,22 +52,36 @@ class Release:
 
     @property
     def resources(self) -> list[Any]:
-        """A handle on each of its objects, as `apply_all` gives them. Hooks are not among them."""
+        """A handle on each of the release's objects, as `apply_all` returns them. Hooks are left out."""
         return [self._scope.handle_for(self._scope, obj) for obj in self._objects]
 
     @property
     def workloads(self) -> list[Resource]:
-        """Those of `resources` that are more than configuration, and so can be waited for."""
+        """The `resources` that are more than configuration, and so can be waited for."""
         return [each for each in self.resources if rule_for(each.key.kind) or not is_passive(each.key.kind)]
 
     def pods(self) -> list[Pod]:
-        """The current pods of all its workloads."""
+        """List the current pods of all the release's workloads.
+
+        Example:
+            >>> assert len(release.pods()) == 3
+        """
         return [pod for workload in self.workloads for pod in workload.pods()]
 
     def wait_ready(self, /, **options: Unpack[waits.WaitOptions]) -> Release:
-        """Wait until all of its workloads are up. Takes the options of `Resource.wait`.
+        """Wait until all the release's workloads are up.
 
-        >>> rayk8s.helm("charts/trainer").wait_ready(timeout=300)
+        Args:
+            options: The keyword arguments of `Resource.wait`, such as `timeout`.
+
+        Raises:
+            WorkloadError: The target, or something under it, has failed.
+            WorkloadBlocked: Its environment holds it back, for example because no node has room.
+            WaitTimeout: Time ran out.
+            BadInput: The release has no objects.
+
+        Example:
+            >>> rayk8s.helm("charts/trainer").wait_ready(timeout=300)
         """
         if not self._objects:
             raise BadInput(f"the release {self.name} has no objects, so there is nothing to wait for")
@@ -80,14 +98,22 @@ class Release:
         version: str | None = None,
         timeout: float | None = 600,
     ) -> Release:
-        """Run `helm upgrade`. It does not wait for the workloads.
+        """Run `helm upgrade`. This does not wait for the workloads.
 
         Args:
-            chart: Another chart. By default, the same one.
-            values: Merged over the values that were given so far.
-            version, timeout: As for `Sandbox.helm`, which also says what is raised.
+            chart: Another chart. The default is the same one.
+            values: Values as for `Sandbox.helm`. They are merged over those that were given so far.
+            version: Another version of a chart that comes from a repository.
+            timeout: Seconds for the whole call, including the hooks.
 
-        >>> release.upgrade(values={"workers": 3}).wait_ready()
+        Raises:
+            BadInput: The chart cannot be found or rendered.
+            Rejected: Helm or the API server refused the upgrade.
+            WorkloadError: Something failed while a hook ran.
+            WaitTimeout: Time ran out.
+
+        Example:
+            >>> release.upgrade(values={"workers": 3}).wait_ready()
         """
         verb = "upgrade" if self._chart.source else "install"
         wanted = self._chart.changed(chart, version, values)
@@ -108,12 +134,19 @@ class Release:
         return self
 
     def uninstall(self, *, timeout: float | None = 600) -> Release:
-        """Run `helm uninstall`, with its hooks, and wait until the workloads that it removes have gone.
+        """Run `helm uninstall` with its hooks, and wait until the workloads that it removes have gone.
 
-        A test need not call this: what the release made is removed with the sandbox.
+        A test need not call this to clean up: the sandbox removes what the release created.
 
         Args:
-            timeout: Seconds for all of it.
+            timeout: Seconds for the whole call, or None for no limit.
+
+        Raises:
+            Rejected: Helm failed.
+            WaitTimeout: Time ran out.
+
+        Example:
+            >>> release.uninstall()
         """
         scope = self._scope
         with waits.ending_within(timeout, f"helm uninstall {self.name} did not end"):

@@ -1,4 +1,7 @@
-"""The handles on any object, on a pod and on a node. Each of the three leads to the others."""
+"""The handles on any object, on a pod and on a node.
+
+The three share a module because each returns the others. The work is done in the modules that they call.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,14 @@ _HOLD_MARGIN = 4.0
 
 
 class Resource:
-    """An object, by name: the handle stays good when the object is deleted and created again."""
+    """A handle on one Kubernetes object, as `Sandbox.apply` and `Sandbox.get` return it.
+
+    It refers to the object by name, so it stays valid when the object is deleted and created again.
+    Methods that change the object or wait for it return the handle, so that calls can be chained.
+
+    Example:
+        >>> deployment = rayk8s.apply("deploy/api.yaml").wait_ready()
+    """
 
     _needs_pods = False
 
@@ -59,19 +69,22 @@ class Resource:
 
     @property
     def name(self) -> str:
+        """The object's name."""
         return self.key.name
 
     @property
     def kind(self) -> str:
+        """The object's kind, such as "RayCluster"."""
         return self.key.kind.name
 
     @property
     def namespace(self) -> str:
+        """The object's namespace. It is empty for a cluster-scoped object."""
         return self.key.namespace
 
     @property
     def uid(self) -> str:
-        """Of the object that this handle last read, changed or waited for."""
+        """The uid of the object that this handle last read, changed or waited for."""
         return fields.text(self._last, "metadata.uid")
 
     @property
@@ -82,37 +95,55 @@ class Resource:
 
     @property
     def last_seen(self) -> Object:
-        """The object as it is known here, with no request."""
+        """The object as it was last seen. Reading this makes no request."""
         watched = self._scope.last_seen(self.key).object or self._last
         return copy.deepcopy(max(self._last, watched, key=_resource_version))
 
     @property
     def history(self) -> History:
-        """Every state that it went through, however briefly."""
+        """Every state that the object has been in, however briefly."""
         return self._scope.last_seen(self._top).history
 
     @property
     def workload(self) -> Resource:
-        """Kueue's Workload for it, or for the wrapper or job that it is part of. It is "ready" once admitted.
+        """Kueue's Workload for this object, or for the wrapper or job that it is part of.
 
-        One that Kueue has yet to make is waited for.
+        If Kueue has not created the Workload yet, this waits for it. A Workload is "ready" once it is
+        admitted.
 
         Raises:
-            BadInput: It is in no queue.
+            BadInput: The object is in no queue.
 
-        >>> job.workload.object["status"]["admission"]["clusterQueue"]
+        Example:
+            >>> job.workload.object["status"]["admission"]["clusterQueue"]
         """
         handle: Resource = self._scope.handle_for(self._scope, finding.workload(self._scope, self._top))
         return handle
 
     def status(self) -> Verdict:
-        """How it and everything under it are doing now. Raises nothing over what it finds."""
+        """Judge the object and everything under it now, without waiting.
+
+        Returns:
+            The verdict. A failure is reported in it, and is not raised.
+
+        Example:
+            >>> assert cluster.status().state == "ready"
+        """
         return self._scope.redactor.verdict(self._scope.look_at(self._top).verdict)
 
     def wait_ready(self: Self, /, **options: Unpack[waits.WaitOptions]) -> Self:
-        """Wait until it and everything under it are up. Takes the options of `wait`.
+        """Wait until the object and everything under it are up.
 
-        >>> cluster = rayk8s.apply(build.ray_cluster()).wait_ready(timeout=120)
+        Args:
+            options: The keyword arguments of `Resource.wait`, such as `timeout`.
+
+        Raises:
+            WorkloadError: The target, or something under it, has failed.
+            WorkloadBlocked: Its environment holds it back, for example because no node has room.
+            WaitTimeout: Time ran out.
+
+        Example:
+            >>> cluster = rayk8s.apply(build.ray_cluster()).wait_ready(timeout=120)
         """
         return self.wait("ready", **options)
 
@@ -126,25 +157,26 @@ class Resource:
         raise_on_blocked: bool = False,
         blocked_after: float | None = 30,
     ) -> Self:
-        """Wait for a goal, or until a predicate holds of the object. An error on the way raises at once.
+        """Wait for a goal, or until a predicate is true of the object. An error raises at once.
 
         Args:
-            goal: "ready", "succeeded", "failed", "queued", "suspended" or "deleted", or a function that
-                takes the object. A `KeyError` or `IndexError` from that function means "not yet".
-            timeout: Seconds for the whole call; None for no limit.
-            idle_period: How long the goal must have held. By default 5 s, or 0.5 s with simulated pods.
-            raise_on_error: False tolerates errors under this object, as `Sandbox.tolerate` does.
-            raise_on_blocked: Raise as soon as it is blocked.
-            blocked_after: Otherwise, raise once it has been blocked this long; None for never.
+            goal: "ready", "succeeded", "failed", "queued", "suspended" or "deleted", or a function that takes
+                the object as a dict. A `KeyError` or `IndexError` from that function means "not yet".
+            timeout: Seconds for the whole call, or None for no limit.
+            idle_period: Seconds for which the goal must hold. The default is 5, or 0.5 with simulated pods.
+            raise_on_error: Pass False to tolerate errors during this wait, as `Sandbox.tolerate` does.
+            raise_on_blocked: Raise as soon as the target is blocked.
+            blocked_after: Raise once the target has been blocked for this many seconds. None means never.
 
         Raises:
-            WorkloadError: Something under it has failed. A predicate that holds excuses only a failure
-                that shows in this object itself.
-            WorkloadBlocked: Its environment holds it back.
+            WorkloadError: The target, or something under it, has failed. A true predicate excuses a failure
+                only if that failure shows in the object itself.
+            WorkloadBlocked: Its environment holds it back, for example because no node has room.
             WaitTimeout: Time ran out.
 
-        >>> cluster.wait("queued")
-        >>> cluster.wait(lambda obj: obj["status"]["readyWorkerReplicas"] == 2)
+        Example:
+            >>> cluster.wait("queued")
+            >>> cluster.wait(lambda obj: obj["status"]["readyWorkerReplicas"] == 2)
         """
         self._wait(
             goal,
@@ -157,13 +189,19 @@ class Resource:
         return self
 
     def holds(self: Self, goal: Goal, seconds: float) -> Self:
-        """Raise unless the goal is met now and stays met for `seconds`.
+        """Check that a goal is met now and stays met for some time.
+
+        Args:
+            goal: One of the named goals of `wait`.
+            seconds: How long the goal must stay met.
 
         Raises:
-            WorkloadError: It did not hold. For "ready", one restart of a container is enough.
+            WorkloadError: The goal did not hold. For "ready", one restart of a container is enough.
             WaitTimeout: The cluster could not be watched for all of that time.
+            BadInput: The goal is a function.
 
-        >>> second.wait("queued").holds("queued", 3)
+        Example:
+            >>> job.wait("queued").holds("queued", 3)
         """
         check_number("seconds", seconds)
         if callable(goal):
@@ -172,14 +210,17 @@ class Resource:
         return self
 
     def pods(self, role: str | None = None, *, fresh: bool = True) -> list[Pod]:
-        """Its current pods, oldest first.
+        """List the object's current pods, oldest first.
 
         Args:
-            role: Only those of "head", "worker", a group, or another role that its kind has.
-            fresh: False gives them as they are known here, with no request.
+            role: Keep only the pods with this role, such as "head", "worker" or a worker group's name.
+            fresh: Pass False to use what the watches last saw, without a request to the API server.
 
         Raises:
-            BadInput: It has no such role.
+            BadInput: The object has no such role.
+
+        Example:
+            >>> assert len(cluster.pods(role="worker")) == 2
         """
         tree = (self._scope.look_at(self._top) if fresh else self._scope.last_seen(self._top)).tree
         if role is not None:
@@ -187,12 +228,13 @@ class Resource:
         return [Pod(self._scope, entry.object) for entry in self._pods_in(tree, role)]
 
     def children(self, kind: str | None = None) -> list[Any]:
-        """Handles on the objects that it owns directly, sorted by kind and name.
+        """List handles on the objects that this one owns directly, sorted by kind and name.
 
         Args:
-            kind: Only those of this kind, written as for kubectl.
+            kind: Keep only the objects of this kind, written as for kubectl.
 
-        >>> [service] = cluster.children("Service")
+        Example:
+            >>> [service] = cluster.children("Service")
         """
         found = finding.children(self._scope, self.object, kind)
         return [self._scope.handle_for(self._scope, obj) for obj in found]
@@ -200,54 +242,68 @@ class Resource:
     def events(
         self, reason: str | None = None, *, wait: bool = False, timeout: float | None = 600
     ) -> list[Event]:
-        """The events about this very object, oldest first.
+        """List the events about the object itself, oldest first.
 
         Args:
-            reason: Only those with this reason, such as "Preempted".
-            wait: Wait until there is one.
-            timeout: Seconds for that wait.
+            reason: Keep only the events with this reason, such as "Preempted".
+            wait: Wait until there is at least one.
+            timeout: Seconds for that wait, or None for no limit.
 
         Raises:
-            WorkloadError, WaitTimeout: With `wait`, as for `Sandbox.until`.
+            WorkloadError: Something in the sandbox failed during the wait.
+            WaitTimeout: No such event came in time.
 
-        >>> job.workload.events("Preempted", wait=True)[0].message
+        Example:
+            >>> job.workload.events("Preempted", wait=True)[0].message
         """
         if wait:
             return events.wait_for(self._scope, self.key, self.uid, reason, timeout)
         return events.read(self._scope, self.key, self.uid, reason)
 
     def patch(self: Self, patch: Patch) -> Self:
-        """Change it with a merge patch (a dict) or a JSON patch (a list).
+        """Change the object in place.
+
+        Args:
+            patch: A dict is a merge patch, and a list is a JSON patch.
 
         Raises:
-            BadInput: The patch is for a `status` that the server would silently drop. See `patch_status`.
-            Rejected: The API server refused it.
+            BadInput: The patch changes a `status` that the server would silently drop. Use `patch_status`.
+            Rejected: The API server refused the request.
 
-        >>> cluster.patch({"spec": {"suspend": True}}).wait("suspended")
+        Example:
+            >>> cluster.patch({"spec": {"suspend": True}}).wait("suspended")
         """
         self._scope.use(self._top)
         self._last = patching.patch_object(self._scope, self.key, self._version, patch)
         return self
 
     def patch_status(self: Self, patch: Patch) -> Self:
-        """Change its status, as its controller would.
+        """Change the object's status, as its controller would.
 
         Args:
-            patch: The fields to merge into the status, bare or under "status". A list is a JSON patch,
-                whose paths begin with "/status".
+            patch: The fields to merge into the status, bare or under "status". A list is a JSON patch, whose
+                paths begin with "/status".
 
         Raises:
             BadInput: Part of the patch lies outside the status.
-            Rejected: The API server refused it.
+            Rejected: The API server refused the request.
 
-        >>> model.patch_status({"phase": "Loaded"}).wait_ready()
+        Example:
+            >>> model.patch_status({"phase": "Loaded"}).wait_ready()
         """
         self._scope.use(self._top)
         self._last = patching.patch_status(self._scope, self.key, self._version, patch)
         return self
 
     def delete(self: Self) -> Self:
-        """Begin to delete it and all that it owns. `.wait("deleted")` sees that through."""
+        """Start deleting the object and all that it owns. This does not wait for them to go.
+
+        Raises:
+            Rejected: The API server refused the request.
+
+        Example:
+            >>> cluster.delete().wait("deleted")
+        """
         scope = self._scope
         present = scope.look_at(self._top).object
         if present:
@@ -289,15 +345,17 @@ class Resource:
 
 
 class Pod(Resource):
-    """`finish`, `fail`, `unready` and `recover` script a simulated pod. `exec` needs a real one."""
+    """A handle on a pod.
+
+    `finish`, `fail`, `unready` and `recover` script a simulated pod. `exec` and `forward` need a real one.
+
+    Example:
+        >>> worker = cluster.pods(role="worker")[0]
+    """
 
     @property
     def node(self) -> Node:
-        """The node that it is on.
-
-        Raises:
-            SetupError: It has none yet.
-        """
+        """The node that the pod is on. It raises `SetupError` if the pod is not scheduled yet."""
         name = fields.text(self.last_seen, "spec.nodeName")
         if not name:
             raise NotYet(f"{self.key} is not on a node yet; call wait_ready() first")
@@ -306,11 +364,17 @@ class Pod(Resource):
         return Node(self._scope, self._scope.last_seen(Key.of(by_name)).object or by_name)
 
     def logs(self, container: str | None = None, *, previous: bool = False) -> str:
-        """A container's log. That of a crash outlives the pod.
+        """Read a container's log. The log of a crash can still be read after the pod has gone.
 
         Args:
-            container: By default, the first.
-            previous: That of the run before this one.
+            container: The container's name. The default is the pod's default container, or else its first.
+            previous: Read the log of the container's previous run.
+
+        Raises:
+            Rejected: The API server has no such log, and none was saved.
+
+        Example:
+            >>> assert "Ray runtime started" in cluster.head.logs()
         """
         container = container or self._main_container()
         try:
@@ -328,10 +392,19 @@ class Pod(Resource):
 
         Args:
             command: The program and its arguments, one by one or in a list.
-            container: By default, the first.
-            timeout: Seconds after which `TimeoutError` is raised.
+            container: The container's name. The default is the pod's default container, or else its first.
+            timeout: Seconds for which the program may run.
 
-        >>> assert pod.exec("ray", "status").exit_code == 0
+        Returns:
+            Its exit code and output. An exit code other than 0 is not raised.
+
+        Raises:
+            NeedsContainers: The platform's pods are simulated.
+            BadInput: The command is empty.
+            TimeoutError: The program did not end in time.
+
+        Example:
+            >>> assert pod.exec("ray", "status").exit_code == 0
         """
         self._scope.need_containers("run a command in a pod")
         words: list[str] = []
@@ -342,7 +415,18 @@ class Pod(Resource):
         return execute(self._scope.client, self.key, container or self._main_container(), words, timeout)
 
     def forward(self, port: int) -> Forward:
-        """Open a free loopback port that leads to this port of the pod."""
+        """Forward a free loopback port to the pod, until the forward or the sandbox closes.
+
+        Args:
+            port: The pod's port.
+
+        Raises:
+            NeedsContainers: The platform's pods are simulated.
+
+        Example:
+            >>> with pod.forward(8080) as forward:
+            ...     requests.get(forward.url)
+        """
         self._scope.need_containers("forward a port")
         return self._scope.closing.enter_context(Forward(self._scope.client, self.key, port))
 
@@ -354,13 +438,20 @@ class Pod(Resource):
         container: str | None = None,
         timeout: float = 10,
     ) -> Pod:
-        """Let a simulated container exit. Its restart policy decides what follows.
+        """Make a simulated container exit. The pod's restart policy decides what follows.
 
         Args:
-            exit_code: From 0 to 255.
-            log: What it printed, as text or as lines.
-            container: By default, the first.
+            exit_code: A number from 0 to 255.
+            log: What it printed, as text or as a list of lines.
+            container: The container's name. The default is the pod's default container, or else its first.
             timeout: Seconds to wait for the pod to start.
+
+        Raises:
+            SetupError: The pod is real, or it did not start in time.
+            BadInput: The exit code is out of range, or the pod has gone.
+
+        Example:
+            >>> pod.finish(1, log="ValueError: the shard is corrupt")
         """
         if isinstance(exit_code, bool) or not isinstance(exit_code, int) or not 0 <= exit_code <= 255:
             raise BadInput(f"an exit code is a number from 0 to 255, not {exit_code!r}")
@@ -374,12 +465,20 @@ class Pod(Resource):
         container: str | None = None,
         timeout: float = 10,
     ) -> Pod:
-        """Let a simulated pod fail. The other arguments are as for `finish`.
+        """Make a simulated pod fail.
 
         Args:
             reason: "CrashLoopBackOff", "OOMKilled", "ImagePullBackOff" or "Evicted".
+            log: What it printed, as text or as a list of lines.
+            container: The container's name. The default is the pod's default container, or else its first.
+            timeout: Seconds to wait for the pod to start.
 
-        >>> cluster.pods(role="worker")[0].fail("OOMKilled", log="Loading dataset shard 3/8")
+        Raises:
+            SetupError: The pod is real, or it did not start in time.
+            BadInput: The reason is not one of those, or the pod has gone.
+
+        Example:
+            >>> cluster.pods(role="worker")[0].fail("OOMKilled", log="Loading dataset shard 3/8")
         """
         if reason not in FAILURES:
             raise BadInput(f"a pod cannot fail with {reason!r}; choose from {', '.join(FAILURES)}")
@@ -388,18 +487,34 @@ class Pod(Resource):
     def unready(
         self, message: str = "connection refused", *, container: str | None = None, timeout: float = 10
     ) -> Pod:
-        """Let a simulated container fail its readiness probe, until `recover`. It goes on running.
+        """Make a simulated container fail its readiness probe until `recover`. It keeps running.
 
         Args:
-            message: What the probe says.
-            container, timeout: As for `finish`.
+            message: The probe's failure message.
+            container: The container's name. The default is the pod's default container, or else its first.
+            timeout: Seconds to wait for the pod to start.
 
-        >>> cluster.head.unready("HTTP probe failed with statuscode: 503")
+        Raises:
+            SetupError: The pod is real, or it did not start in time.
+
+        Example:
+            >>> cluster.head.unready("HTTP probe failed with statuscode: 503")
         """
         return self._set_probe("unready()", False, message, container, timeout)
 
     def recover(self, *, container: str | None = None, timeout: float = 10) -> Pod:
-        """Undo `unready`, whose arguments it takes."""
+        """Make a simulated container pass its readiness probe again, after `unready`.
+
+        Args:
+            container: The container's name. The default is the pod's default container, or else its first.
+            timeout: Seconds to wait for the pod to start.
+
+        Raises:
+            SetupError: The pod is real, or it did not start in time.
+
+        Example:
+            >>> cluster.head.unready().recover()
+        """
         return self._set_probe("recover()", True, "", container, timeout)
 
     def _set_probe(
@@ -431,10 +546,24 @@ class Pod(Resource):
 
 
 class Node(Resource):
-    """A test may disturb a simulated node that it has added, and any node of a platform of its own."""
+    """A handle on a node.
+
+    A test may disturb a simulated node that it has added, and any node of a platform that it has to itself.
+
+    Example:
+        >>> node = rayk8s.node(gpus=4)
+    """
 
     def pods(self, role: str | None = None, *, fresh: bool = True) -> list[Pod]:
-        """This sandbox's current pods on it, oldest first. The arguments are as for `Resource.pods`."""
+        """List this sandbox's current pods on the node, oldest first.
+
+        Args:
+            role: Keep only the pods with this role, such as "head", "worker" or a worker group's name.
+            fresh: Pass False to use what the watches last saw, without a request to the API server.
+
+        Example:
+            >>> assert cluster.head in node.pods()
+        """
         scope = self._scope
         if fresh:
             scope.provider.observer.refresh_namespace(scope.namespace, [POD])
@@ -442,59 +571,102 @@ class Node(Resource):
         return [Pod(scope, pod.object) for pod in pods if pod.text("spec.nodeName") == self.name]
 
     def drain(self, *, timeout: float | None = 600) -> Node:
-        """Take no new pods, evict the present ones as `kubectl drain` does, and wait until they have gone.
+        """Cordon the node, evict its pods as `kubectl drain` does, and wait until they have gone.
 
         Args:
-            timeout: Seconds for all of it.
+            timeout: Seconds for the whole call, or None for no limit.
 
         Raises:
-            SetupError: Other tests share the node.
+            SetupError: Other tests share the node, or it belongs to an existing cluster.
+            BadInput: The node is down.
             WaitTimeout: A pod has stayed. The message says why, such as a disruption budget.
 
-        >>> cluster.head.node.drain()
+        Example:
+            >>> cluster.head.node.drain()
         """
         nodes.drain(self._scope, self.key, timeout)
         return self
 
     def fail(self, *, evict: bool = False, timeout: float | None = 600) -> Node:
-        """Cut its power, and return once Kubernetes knows. On kind that takes most of a minute.
+        """Switch the node off, and return once Kubernetes has noticed. On kind that takes most of a minute.
 
         Args:
-            evict: Also mark it out of service, so that its pods are replaced now. Otherwise they stay,
-                and are blocked, as on a real cluster.
-            timeout: Seconds for all of it.
+            evict: Also mark the node out of service, so that its pods are replaced at once. Otherwise they
+                stay and are blocked, as on a real cluster.
+            timeout: Seconds for the whole call, or None for no limit.
 
         Raises:
             SetupError: Other tests share the node, or it runs the control plane.
+            WaitTimeout: Time ran out.
 
-        >>> cluster.pods(role="worker")[0].node.fail(evict=True)
+        Example:
+            >>> cluster.pods(role="worker")[0].node.fail(evict=True)
         """
         nodes.fail(self._scope, self.key, evict, timeout)
         return self
 
     def recover(self, *, timeout: float | None = 600) -> Node:
-        """Undo `fail` and `drain`, and return once it takes pods again.
+        """Undo `fail` and `drain`, and return once the node takes pods again.
 
-        The containers that were on a failed node have exited, and restart if their policy says so.
+        The containers that were on a failed node have exited. They restart if their policy says so.
+
+        Args:
+            timeout: Seconds for the whole call, or None for no limit.
+
+        Raises:
+            SetupError: Other tests share the node, or it belongs to an existing cluster.
+            WaitTimeout: Time ran out.
+
+        Example:
+            >>> node.fail().recover()
         """
         nodes.recover(self._scope, self.key, timeout)
         return self
 
     def taint(self, *taints: manifests.Taint) -> Node:
-        """Add taints, written as for `kubectl taint`. `NoExecute` evicts the pods that do not tolerate it.
+        """Add taints to the node. A `NoExecute` taint evicts the pods that do not tolerate it.
 
-        >>> node.taint("maintenance=now:NoExecute")
+        Args:
+            taints: Each is a dict, or text as for `kubectl taint`. The default effect is `NoSchedule`.
+
+        Raises:
+            SetupError: Other tests share the node, or it belongs to an existing cluster.
+            BadInput: A taint cannot be parsed.
+
+        Example:
+            >>> node.taint("maintenance=now:NoExecute")
         """
         nodes.taint(self._scope, self.key, "taint()", manifests.taints(taints), ())
         return self
 
     def untaint(self, *keys: str) -> Node:
-        """Remove the taints with these keys."""
+        """Remove taints from the node.
+
+        Args:
+            keys: The keys of the taints to remove.
+
+        Raises:
+            SetupError: Other tests share the node, or it belongs to an existing cluster.
+
+        Example:
+            >>> node.untaint("maintenance")
+        """
         nodes.taint(self._scope, self.key, "untaint()", (), keys)
         return self
 
     def patch(self: Self, patch: Patch) -> Self:
-        """As `Resource.patch`. A simulated node keeps the taint that reserves it for its test."""
+        """Change the node in place. A simulated node keeps the taint that reserves it for its test.
+
+        Args:
+            patch: A dict is a merge patch, and a list is a JSON patch.
+
+        Raises:
+            BadInput: The patch changes `status`. Use `patch_status`.
+            Rejected: The API server refused the request.
+
+        Example:
+            >>> node.patch({"metadata": {"labels": {"zone": "b"}}})
+        """
         if isinstance(patch, dict) and "taints" in fields.mapping(patch, "spec"):
             reserving = [
                 each for each in fields.items(self.object, "spec.taints") if each["key"] == SANDBOX_TAINT

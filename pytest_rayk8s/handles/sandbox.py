@@ -44,7 +44,7 @@ T = TypeVar("T")
 
 
 class ApplyOptions(TypedDict, total=False):
-    """Those of `Sandbox.apply`."""
+    """The keyword arguments of `Sandbox.apply`."""
 
     force: bool
     recreate: bool
@@ -52,7 +52,7 @@ class ApplyOptions(TypedDict, total=False):
 
 
 class BaseSandbox:
-    """All of a `Sandbox` but its `platform`."""
+    """The methods of `Sandbox`. That class adds `platform`, which cannot be imported from here."""
 
     def __init__(self, session: Session, scope: Scope) -> None:
         self._session = session
@@ -71,15 +71,22 @@ class BaseSandbox:
         self._session.close_sandbox(self._scope, under=error)
 
     def close(self) -> None:
-        """Begin to remove what was made here. It does not wait for anything to go.
+        """Start removing what the sandbox created, without waiting for it to go.
+
+        The `rayk8s` fixture calls this, and so does the end of a `with` block.
 
         Raises:
-            WorkloadError: Something here failed, and no wait raised it and no tolerance covered it.
+            WorkloadError: Something here failed, and no wait raised it and no `tolerate` covered it.
+
+        Example:
+            >>> sandbox = rayk8s_platform.sandbox()
+            >>> sandbox.close()
         """
         self._session.close_sandbox(self._scope)
 
     @property
     def namespace(self) -> str:
+        """The name of the sandbox's namespace."""
         return self._scope.namespace
 
     @overload
@@ -95,19 +102,26 @@ class BaseSandbox:
     def apply(
         self, manifest: Manifest, *, force: bool = False, recreate: bool = False, timeout: float | None = 600
     ) -> Any:
-        """Apply one object on the server's side, and give its `Cluster`, `Job`, `RayService` or other handle.
+        """Create or update one object with server-side apply. This does not wait for it to be ready.
 
         Args:
-            manifest: A dict, a path, or YAML or JSON text. It goes to this namespace, whichever it names.
-            force: Take over fields that someone else manages.
-            recreate: First delete any object of that name. The new one keeps the old one's owner.
-            timeout: Seconds for all of it, such as loading an image or waiting for the old object to go.
+            manifest: A dict, a path, or YAML or JSON text. The object goes to this sandbox's namespace,
+                whichever namespace it names. `generateName` gives it a unique name.
+            force: Take over fields that another field manager owns.
+            recreate: First delete any object of the same name. The new one keeps the old one's owner.
+            timeout: Seconds for the whole call, including loading an image and waiting for an old object to
+                go.
+
+        Returns:
+            The handle for its kind, such as a `Cluster`, a `Job`, a `RayService` or a plain `Resource`.
 
         Raises:
-            Rejected: The API server refused it.
+            BadInput: The manifest cannot be read, or does not hold exactly one object.
+            Rejected: The API server refused the request.
             WaitTimeout: Time ran out. The message says what it was waiting for.
 
-        >>> cluster = rayk8s.apply("deploy/raycluster.yaml").wait_ready()
+        Example:
+            >>> cluster = rayk8s.apply("deploy/raycluster.yaml").wait_ready()
         """
         objects = self._load(manifest, timeout)
         if len(objects) != 1:
@@ -122,12 +136,25 @@ class BaseSandbox:
         recreate: bool = False,
         timeout: float | None = 600,
     ) -> builtins.list[Any]:
-        """Like `apply`, for a list, a file of several documents or a folder.
+        """Apply several objects, as `apply` does for one. CRDs and RBAC objects are applied first.
 
-        A folder with a kustomization is rendered. CRDs and rights are applied first.
-        The handles come in the given order.
+        Args:
+            manifests: A file of several documents, a folder, or a list of anything that `apply` takes. A
+                folder with a kustomization is rendered.
+            force: Take over fields that another field manager owns.
+            recreate: First delete any object of the same name. The new one keeps the old one's owner.
+            timeout: Seconds for the whole call, or None for no limit.
 
-        >>> rayk8s.apply_all("deploy/overlays/test")
+        Returns:
+            A handle for each object, in the order given.
+
+        Raises:
+            BadInput: The manifests cannot be read, or hold no object.
+            Rejected: The API server refused the request.
+            WaitTimeout: Time ran out.
+
+        Example:
+            >>> handles = rayk8s.apply_all("deploy/overlays/test")
         """
         objects = self._load(manifests, timeout)
         if not objects:
@@ -145,22 +172,25 @@ class BaseSandbox:
         hooks: bool = True,
         timeout: float | None = 600,
     ) -> Release:
-        """Run `helm install` in this namespace. It does not wait for the workloads.
+        """Run `helm install` in this namespace. This does not wait for the workloads.
 
         Args:
             chart: A folder or archive, or a reference such as "repo/name" or "oci://…".
-            name: The release's. By default, one that is unique.
-            values: A dict, the path of a values file, or a list of these of which the later win.
-            version: Of a chart that comes from a repository.
-            hooks: False leaves out the chart's hooks, which simulated pods cannot run.
-            timeout: Seconds for all of it, its hooks included.
+            name: The release's name. The default is a unique one.
+            values: A dict, the path of a values file, or a list of these in which later ones win.
+            version: The version of a chart that comes from a repository.
+            hooks: Pass False to leave out the chart's hooks, which simulated pods cannot run.
+            timeout: Seconds for the whole call, including the hooks.
 
         Raises:
             BadInput: The chart cannot be found or rendered.
-            Rejected: Helm or the API server refused it.
+            Rejected: Helm or the API server refused the release.
+            NeedsContainers: A hook would run a pod, and the platform's pods are simulated.
             WorkloadError: Something failed while a hook ran.
+            WaitTimeout: Time ran out.
 
-        >>> release = rayk8s.helm("charts/trainer", values={"workers": 2}).wait_ready()
+        Example:
+            >>> release = rayk8s.helm("charts/trainer", values={"workers": 2}).wait_ready()
         """
         release = Release(self._scope, name or build.unique("release"), hooks=hooks)
         return release.upgrade(chart, values=values, version=version, timeout=timeout)
@@ -170,13 +200,18 @@ class BaseSandbox:
     @overload
     def wrap(self, obj: Object, queue: build.Named | str | None = None) -> Object: ...
     def wrap(self, obj: Object, queue: build.Named | str | None = None) -> Object:
-        """The object as this stack wants it: as it is, in a queue, or in the right kind of AppWrapper.
+        """Prepare a workload for the platform's stack, so that one test can run on every stack.
 
         Args:
-            obj: A manifest, which is left unchanged.
-            queue: A LocalQueue or its name. By default the manifest's own, or else one without limits.
+            obj: A manifest. It is not modified.
+            queue: A LocalQueue or its name. The default is the manifest's own, or else a queue without
+                limits.
 
-        >>> rayk8s.apply(rayk8s.wrap(build.ray_job()))
+        Returns:
+            A copy that is unchanged, put in a queue, or put in the kind of AppWrapper that the stack has.
+
+        Example:
+            >>> rayk8s.apply(rayk8s.wrap(build.ray_job()))
         """
         wrapping = self._session.lease.stack.wrapping
         if wrapping == "nothing" or obj.get("kind") == "AppWrapper":
@@ -194,19 +229,21 @@ class BaseSandbox:
         return queues.in_queue(obj, getattr(queue, "name", str(queue)))
 
     def get(self, kind: str, name: str, *, wait: bool = False, timeout: float | None = 600) -> Any:
-        """The handle on an object.
+        """Get the handle on an object by its kind and name.
 
         Args:
-            kind: Written as for kubectl.
-            name: The object's.
-            wait: Wait for it to exist.
-            timeout: Seconds for that wait.
+            kind: The kind, written as for kubectl.
+            name: The object's name.
+            wait: Wait for the object to exist.
+            timeout: Seconds for the whole call, or None for no limit.
 
         Raises:
-            Rejected: It does not exist.
-            WorkloadError, WaitTimeout: With `wait`, as for `until`.
+            Rejected: The object does not exist, and `wait` is False.
+            WorkloadError: Something in the sandbox failed during the wait.
+            WaitTimeout: The object did not appear in time.
 
-        >>> rayk8s.get("Job", "nightly-run", wait=True).wait()
+        Example:
+            >>> rayk8s.get("Job", "nightly-run", wait=True).wait()
         """
         scope = self._scope
         with waits.ending_within(timeout, f"{kind}/{name} was not found"):
@@ -218,29 +255,37 @@ class BaseSandbox:
         )
 
     def list(self, kind: str, labels: Mapping[str, str] | str | None = None) -> builtins.list[Any]:
-        """Handles on the objects of a kind, sorted by name.
+        """List handles on the objects of a kind, sorted by name.
 
         Args:
-            kind: Written as for kubectl. A cluster-scoped one includes other tests' objects.
-            labels: Only those with all of these; or a selector such as "team in (a,b)".
+            kind: The kind, written as for kubectl. A cluster-scoped kind includes other tests' objects.
+            labels: Keep only the objects with all of these labels. Text is a selector, such as "team in
+                (a,b)".
 
-        >>> rayk8s.list("workloads", labels={"team": "a"})
+        Raises:
+            BadInput: A label's value is not text, or has a comma.
+            Rejected: The API server refused the request.
+
+        Example:
+            >>> rayk8s.list("workloads", labels={"team": "a"})
         """
         return [handle_for(self._scope, obj) for obj in finding.listed(self._scope, kind, labels)]
 
     def until(self, condition: Callable[[], T | None], timeout: float | None = 600) -> T:
-        """Wait until a function gives something true, and give that.
+        """Wait until a function returns a true value, and return that value.
 
         Args:
-            condition: It is asked after every change in the namespace, and at least once a second.
-                A `KeyError`, an `IndexError` or an object that is not there means "not yet".
-            timeout: Seconds; None for no limit.
+            condition: It is called after every change in the namespace, and at least once a second. A
+                `KeyError`, an `IndexError` or an object that does not exist means "not yet".
+            timeout: Seconds for the whole call, or None for no limit.
 
         Raises:
-            WorkloadError: Something in this sandbox has failed, and the test has not been told yet.
+            WorkloadError: Something in this sandbox has failed, and no earlier call has raised that failure.
             WaitTimeout: Time ran out. The message says what is not ready.
+            BadInput: The condition is not a plain function.
 
-        >>> rayk8s.until(lambda: len(cluster.pods()) == 3, timeout=60)
+        Example:
+            >>> rayk8s.until(lambda: len(cluster.pods()) == 3, timeout=60)
         """
         if not callable(condition):
             raise BadInput(f"until takes a function, such as `lambda: …`, not {type(condition).__name__}")
@@ -257,15 +302,27 @@ class BaseSandbox:
         blocked_after: float | None = 30,
         wait_for_exact_units: int | None = None,
     ) -> None:
-        """Wait until the targets have held `status` for `idle_period`. An error under them raises at once.
+        """Wait until all the targets have held `status` for `idle_period`. An error raises at once.
 
         Args:
-            targets: Handles, releases, "Kind/name", manifests or codeflare-sdk objects.
-                With none, the whole namespace.
-            status: The goal, as for `Resource.wait`, which also explains the next five.
-            wait_for_exact_units: The number of pods under each target, or in the namespace.
+            targets: Handles, releases, "Kind/name" strings, manifests or codeflare-sdk objects. With none, it
+                waits for the whole namespace.
+            status: "ready", "succeeded", "failed", "queued", "suspended" or "deleted".
+            timeout: Seconds for the whole call, or None for no limit.
+            idle_period: Seconds for which the goal must hold. The default is 5, or 0.5 with simulated pods.
+            raise_on_error: Pass False to tolerate errors during this wait, as `Sandbox.tolerate` does.
+            raise_on_blocked: Raise as soon as the target is blocked.
+            blocked_after: Raise once the target has been blocked for this many seconds. None means never.
+            wait_for_exact_units: The number of pods that each target, or the namespace, must have.
 
-        >>> rayk8s.wait_for_idle(cluster, "Deployment/api", timeout=120)
+        Raises:
+            WorkloadError: The target, or something under it, has failed.
+            WorkloadBlocked: Its environment holds it back, for example because no node has room.
+            WaitTimeout: Time ran out.
+            BadInput: A target is not understood, or belongs to another sandbox.
+
+        Example:
+            >>> rayk8s.wait_for_idle(cluster, "Deployment/api", timeout=120)
         """
         with waits.ending_within(timeout, "the targets were not found"):
             handles = [each for each in flattened(targets) if isinstance(each, Resource)]
@@ -286,14 +343,18 @@ class BaseSandbox:
     def tolerate(
         self, *targets: Target, reasons: Iterable[str] = ()
     ) -> contextlib.AbstractContextManager[None]:
-        """Expect errors within the block, and after it until the targets have recovered.
+        """Expect errors within a `with` block, and after it until the targets have recovered.
 
         Args:
-            targets: As for `wait_for_idle`. With none, anything in this namespace.
-            reasons: Expect only these, such as "OOMKilled". By default, any.
+            targets: What may fail, given as for `wait_for_idle`. With none, anything in this namespace may.
+            reasons: Expect only these reasons, such as "OOMKilled". By default any reason is expected.
 
-        >>> with rayk8s.tolerate(cluster, reasons=["OOMKilled"]):
-        ...     cluster.head.fail("OOMKilled")
+        Raises:
+            BadInput: A target is not understood, or belongs to another sandbox.
+
+        Example:
+            >>> with rayk8s.tolerate(cluster, reasons=["OOMKilled"]):
+            ...     cluster.head.fail("OOMKilled")
         """
         if isinstance(reasons, str):
             reasons = [reasons]
@@ -301,14 +362,20 @@ class BaseSandbox:
         return scope.tolerating(keys_of(scope, targets), reasons)
 
     def hold(self, stage: Stage) -> contextlib.AbstractContextManager[None]:
-        """Keep the simulated pods that are made within the block in one stage, until the block ends.
+        """Keep the simulated pods that are created within a `with` block in one stage, until it ends.
 
         Args:
-            stage: "pull" (of the image), "init" (in the init containers) or "readiness" (running, not ready).
+            stage: "pull" (pulling the image), "init" (in the init containers) or "readiness" (running, not
+                ready).
 
-        >>> with rayk8s.hold("init"):
-        ...     job = rayk8s.apply(build.job(queue=queue))
-        ...     job.workload.events("EvictedDueToPodsReadyTimeout", wait=True)
+        Raises:
+            SetupError: The platform's pods are real, so they cannot be scripted.
+            BadInput: There is no such stage.
+
+        Example:
+            >>> with rayk8s.hold("init"):
+            ...     job = rayk8s.apply(build.job(queue=queue))
+            ...     job.workload.events("EvictedDueToPodsReadyTimeout", wait=True)
         """
         return scripting.holding(self._scope, stage)
 
@@ -327,19 +394,32 @@ class BaseSandbox:
         lending_limit: Mapping[str, build.Amount] | None = None,
         preemption: Mapping[str, Any] | None = None,
     ) -> Resource:
-        """A Kueue LocalQueue that is ready, with a ClusterQueue and a flavor for this namespace alone.
+        """Create a Kueue LocalQueue, with a ClusterQueue and a flavor for this namespace alone.
 
         Args:
-            name: By default, one that is unique. With the name of an earlier one, that one is changed.
-            cpu, memory, gpus: The quota. What is not given is not limited.
+            name: The queue's name. The default is a unique one. The name of an earlier queue changes that
+                queue.
+            cpu: The CPU quota. A quota that is not given is unlimited.
+            memory: The memory quota.
+            gpus: The quota of NVIDIA GPUs.
             resources: The quota of any other resource, such as {"google.com/tpu": 4}.
             node_labels: Admitted pods go only to nodes with these labels.
             topology: Node labels from the widest to the narrowest, for topology-aware scheduling.
             cohort: This sandbox's queues with the same cohort and nodes borrow each other's unused quota.
-            borrowing_limit, lending_limit: By resource, the most that it borrows and lends.
-            preemption: The ClusterQueue's, such as {"withinClusterQueue": "LowerPriority"}.
+            borrowing_limit: The most that the queue borrows, by resource.
+            lending_limit: The most that the queue lends, by resource.
+            preemption: The ClusterQueue's `preemption` field, such as {"withinClusterQueue":
+                "LowerPriority"}.
 
-        >>> research = rayk8s.queue("research", gpus=4, cohort="shared")
+        Returns:
+            The handle on the LocalQueue, which is ready.
+
+        Raises:
+            BadInput: A quantity is not valid, or a borrowing or lending limit is given without a cohort.
+            Rejected: The platform has no Kueue, or Kueue refused the queue.
+
+        Example:
+            >>> research = rayk8s.queue("research", gpus=4, cohort="shared")
         """
         request = QueueRequest(
             name or build.unique("queue"),
@@ -363,17 +443,25 @@ class BaseSandbox:
         labels: Mapping[str, str] | None = None,
         taints: Iterable[own_manifests.Taint] | Mapping[str, str] = (),
     ) -> Node:
-        """Add a simulated node, after which this sandbox's new pods use only its own nodes.
+        """Add a simulated node. From then on, this sandbox's new pods use only its own nodes.
 
-        On kind it lends extended resources and labels to a real node, another worker for each call.
+        On kind it adds the extended resources and labels to a real node instead, a different worker for each
+        call.
 
         Args:
-            cpu, memory, gpus: Its capacity, by default 8 CPUs and 32Gi.
-            resources: Any other, such as {"google.com/tpu": 4}.
-            labels: For node selectors.
-            taints: Each written as for `kubectl taint`.
+            cpu: The node's CPU capacity. The default is 8.
+            memory: The node's memory capacity. The default is 32Gi.
+            gpus: The number of NVIDIA GPUs that it has.
+            resources: Any other capacity, such as {"google.com/tpu": 4}.
+            labels: The node's labels, for node selectors to match.
+            taints: The node's taints, each written as for `kubectl taint`.
 
-        >>> rayk8s.node(gpus=8, labels={"accelerator": "a100"}, taints=["gpu=true:NoSchedule"])
+        Raises:
+            SetupError: The platform is an existing cluster.
+            BadInput: A quantity or a taint is not valid.
+
+        Example:
+            >>> rayk8s.node(gpus=8, labels={"accelerator": "a100"}, taints=["gpu=true:NoSchedule"])
         """
         if not self._scope.made:
             raise SetupError("nodes cannot be added to an existing cluster; use the embedded provider")
@@ -385,13 +473,20 @@ class BaseSandbox:
         return Node(self._scope, self._scope.client.get(Key(NODE, "", name)))
 
     def user(self: Self, name: str, can: own_manifests.Rights = ()) -> Self:
-        """This sandbox, acting as someone with only these rights in it. Waits still see everything.
+        """Act in this sandbox as a user with limited rights.
 
         Args:
             name: The user to impersonate.
-            can: Each entry is a kind, which allows every verb, or verbs and then a kind.
+            can: The user's rights. Each entry is a kind, which allows every verb, or verbs and then a kind.
 
-        >>> alice = rayk8s.user("alice", can=["appwrappers", "get list pods"])
+        Returns:
+            A view of the same sandbox whose requests are made as that user. Its waits still see everything.
+
+        Raises:
+            Rejected: The API server refused the Role or its binding.
+
+        Example:
+            >>> alice = rayk8s.user("alice", can=["appwrappers", "get list pods"])
         """
         admin = self._scope.provider.client
         role, binding = own_manifests.role_objects(admin, name, can)
@@ -409,12 +504,34 @@ class BaseSandbox:
         return theirs
 
     def bind_sdk(self: Self) -> Self:
-        """Send the test's own codeflare-sdk calls to this sandbox until it closes, as `rayk8s_sdk` does."""
+        """Send the test's own codeflare-sdk calls to this sandbox until it closes, as `rayk8s_sdk` does.
+
+        Raises:
+            SetupError: codeflare-sdk is not installed.
+
+        Example:
+            >>> rayk8s.user("alice", can=["rayclusters"]).bind_sdk()
+        """
         self._binding()
         return self
 
     def sdk_cluster(self, /, **config: Any) -> Cluster:
-        """A ready cluster from these `ClusterConfiguration` fields. Its `.sdk` is codeflare-sdk's object."""
+        """Create a small Ray cluster through codeflare-sdk, and wait until it is ready.
+
+        Args:
+            config: Fields of the SDK's `ClusterConfiguration`.
+
+        Returns:
+            The cluster's handle. Its `sdk` attribute is the SDK's own `Cluster`.
+
+        Raises:
+            SetupError: codeflare-sdk is not installed.
+            Rejected: The API server refused the request.
+            WaitFailed: The cluster did not become ready.
+
+        Example:
+            >>> cluster = rayk8s.sdk_cluster(num_workers=2)
+        """
         wrapping = self._session.lease.stack.wrapping
         if wrapping in ("queue", "appwrapper"):
             queue = config.get("local_queue") or self._shared_queue()
@@ -422,7 +539,18 @@ class BaseSandbox:
         return sdk_cluster(self._scope, self._binding(), wrapping, config)
 
     def juju(self, model: Any) -> JujuModel:
-        """Attach a Juju model on this platform, by name or as a `jubilant.Juju`."""
+        """Get the handle on a Juju model that runs on this platform.
+
+        Args:
+            model: The model's name, or a `jubilant.Juju` that names its model.
+
+        Raises:
+            SetupError: jubilant is not installed, or the platform has no namespace for the model.
+            BadInput: The `jubilant.Juju` names no model.
+
+        Example:
+            >>> rayk8s.juju("kubeflow").wait_for_idle(status="active")
+        """
         return JujuModel(self._session.borrow(JujuModel.namespace_of(model), self._scope), model)
 
     def _load(self, manifests: Manifest | Iterable[Manifest], timeout: float | None) -> builtins.list[Object]:

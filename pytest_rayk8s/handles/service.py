@@ -26,21 +26,25 @@ _ACTIVE, _PENDING = "status.activeServiceStatus", "status.pendingServiceStatus"
 
 
 class RayService(Resource):
-    """It is "ready" once its applications run, and no upgrade is under way."""
+    """A handle on a RayService. It is "ready" once its applications run and no upgrade is under way.
+
+    Example:
+        >>> service = rayk8s.apply(build.ray_service()).wait_ready()
+    """
 
     @property
     def active_cluster(self) -> Cluster:
-        """The cluster that gets its requests now. After an upgrade, ask again.
+        """The cluster that serves requests now. An upgrade replaces it, so read this again after one.
 
         Raises:
-            SetupError: It has none yet.
+            SetupError: The service has no active cluster yet.
         """
         self._scope.look_at(self._top)
         return self.last_active_cluster
 
     @property
     def last_active_cluster(self) -> Cluster:
-        """`active_cluster` as it is known here, with no request."""
+        """The active cluster as it was last seen. Reading this makes no request."""
         cluster = self._scope.last_seen(self._active_key()).object
         if not cluster:
             raise NotYet(f"{self.key} has no active cluster now; call wait_ready() first")
@@ -56,21 +60,25 @@ class RayService(Resource):
         headers: Mapping[str, str] | None = None,
         timeout: float = 60,
     ) -> Answer:
-        """Send one HTTP request to the cluster that is active at this moment. It is never sent twice.
+        """Send one HTTP request to the active cluster. It is never retried.
 
         Args:
-            path: It begins with a slash, and may have a query.
-            method: By default GET, or POST if there is `json` or a `body`.
+            path: The request's path. It begins with a slash, and may have a query.
+            method: The HTTP method. The default is GET, or POST if there is `json` or a `body`.
             json: A value to send as JSON.
-            body: Bytes to send instead.
-            headers: Further ones to send.
-            timeout: Seconds for all of it. A service that has never been active is waited for first.
+            body: Bytes to send instead of `json`.
+            headers: Extra headers to send.
+            timeout: Seconds for the whole call, including a wait for a service that has never been active.
+
+        Returns:
+            The response, whatever its status.
 
         Raises:
-            NeedsContainers: The pods are simulated.
-            SetupError: No pod of the active cluster is up, or none answered. Any status is an answer.
+            NeedsContainers: The platform's pods are simulated.
+            SetupError: No pod of the active cluster is up, or none answered.
 
-        >>> assert service.request("/", json={"text": "hi"}).json()["label"] == "greeting"
+        Example:
+            >>> assert service.request("/", json={"text": "hi"}).json()["label"] == "greeting"
         """
         self._scope.need_containers("send a request to Serve")
         self._scope.redactor.learn(dict(headers or {}))
@@ -84,13 +92,18 @@ class RayService(Resource):
             return server.send(method, path, headers or {}, json, body, timeout)
 
     def forward(self, port: int | None = None) -> Forward:
-        """Open a free loopback port. Each connection to it goes to the cluster that is active then.
+        """Forward a free loopback port. Each connection goes to the cluster that is active at that time.
 
         Args:
-            port: The pod's. By default, that of Serve's HTTP proxy.
+            port: The pod's port. The default is the port of Serve's HTTP proxy.
 
-        >>> with service.forward() as forward:
-        ...     requests.get(forward.url)
+        Raises:
+            NeedsContainers: The platform's pods are simulated.
+            SetupError: No pod of the active cluster takes requests.
+
+        Example:
+            >>> with service.forward() as forward:
+            ...     requests.get(forward.url)
         """
         self._scope.need_containers("forward a port")
         return self._scope.closing.enter_context(self._open_forward(port, 600))
@@ -98,16 +111,23 @@ class RayService(Resource):
     def fail(
         self, message: str, application: str | None = None, *, timeout: float | None = 600
     ) -> RayService:
-        """Let a simulated application be DEPLOY_FAILED, until `serveConfigV2` changes or a new cluster comes.
+        """Make a simulated application DEPLOY_FAILED, until `serveConfigV2` or the cluster changes.
 
-        During an upgrade it fails on the new cluster. Within `Sandbox.hold`, it fails once the pods go on.
+        During an upgrade it fails on the new cluster. Within `Sandbox.hold`, it fails once the pods are
+        released.
 
         Args:
-            message: What Serve says of it.
-            application: Its name. By default, every one fails.
-            timeout: Seconds for KubeRay to make the cluster, and to notice.
+            message: The error that Serve reports.
+            application: The application's name. By default every application fails.
+            timeout: Seconds for KubeRay to create the cluster and to notice the failure.
 
-        >>> service.fail("RuntimeError: CUDA out of memory")
+        Raises:
+            SetupError: The platform's pods are real, so they cannot be scripted.
+            BadInput: The service has no such application.
+            WaitTimeout: Time ran out.
+
+        Example:
+            >>> service.fail("RuntimeError: CUDA out of memory")
         """
         scope, simulator = self._scope, self._scope.simulator("fail()")
         names = self._applications(application)

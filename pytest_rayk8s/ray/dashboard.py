@@ -15,20 +15,39 @@ from ..kube import bounded, deadline
 
 @dataclass(frozen=True)
 class Answer:
-    """An HTTP response, whatever its status."""
+    """An HTTP response, whatever its status.
+
+    Attributes:
+        status: The HTTP status code.
+        content: The body, as bytes.
+
+    Example:
+        >>> assert service.request("/").status == 200
+    """
 
     status: int
     content: bytes = field(repr=False)
 
     @property
     def text(self) -> str:
+        """The body as text. Bytes that are not UTF-8 are replaced."""
         return self.content.decode(errors="replace")
 
     def json(self) -> Any:
+        """Parse the body as JSON.
+
+        Raises:
+            ValueError: The body is not JSON.
+
+        Example:
+            >>> cluster.dashboard.get("/api/version").json()["ray_version"]
+        """
         return json_module.loads(self.content)
 
 
 class Server:
+    """An HTTP server on a forwarded port. Requests are not retried, and end by the current deadline."""
+
     def __init__(self, name: str, url: str) -> None:
         self._name = name
         self._url = url
@@ -65,7 +84,15 @@ class Server:
 
 
 class Dashboard:
-    """A head's dashboard. Each request carries the cluster's token, if it has one."""
+    """A head's dashboard, from `Cluster.dashboard`. Each request carries the cluster's token, if any.
+
+    Attributes:
+        url: The dashboard's address on loopback.
+        headers: The headers that carry the token, for a client of your own.
+
+    Example:
+        >>> JobSubmissionClient(cluster.dashboard.url, headers=cluster.dashboard.headers)
+    """
 
     def __init__(self, url: str, token: str | None = None) -> None:
         #: For a client of your own, such as Ray's `JobSubmissionClient(url, headers=headers)`.
@@ -74,12 +101,26 @@ class Dashboard:
         self._server = Server("Ray's dashboard", url)
 
     def close(self) -> None:
+        """Close the connections to the dashboard. The sandbox does this when it closes.
+
+        Example:
+            >>> cluster.dashboard.close()
+        """
         self._server.close()
 
     def get(self, path: str, *, timeout: float = 60) -> Answer:
-        """`request` with the method GET.
+        """Send a GET request.
 
-        >>> cluster.dashboard.get("/api/version").json()["ray_version"]
+        Args:
+            path: The request's path. It begins with a slash, and may have a query.
+            timeout: Seconds for the whole exchange.
+
+        Raises:
+            SetupError: The dashboard did not answer.
+            BadInput: The path does not begin with a slash.
+
+        Example:
+            >>> cluster.dashboard.get("/api/version").json()["ray_version"]
         """
         return self.request("GET", path, timeout=timeout)
 
@@ -89,15 +130,17 @@ class Dashboard:
         """Send one request. Redirects are not followed.
 
         Args:
-            method: Such as "PUT".
-            path: It begins with a slash, and may have a query.
+            method: The HTTP method, such as "PUT".
+            path: The request's path. It begins with a slash, and may have a query.
             json: A value to send as JSON.
-            body: Bytes to send instead.
+            body: Bytes to send instead of `json`.
             timeout: Seconds for the whole exchange.
 
         Raises:
-            Unreachable: There was no answer.
+            SetupError: The dashboard did not answer.
+            BadInput: The path does not begin with a slash.
 
-        >>> cluster.dashboard.request("POST", "/api/jobs/", json={"entrypoint": "true"}).status
+        Example:
+            >>> cluster.dashboard.request("POST", "/api/jobs/", json={"entrypoint": "true"}).status
         """
         return self._server.send(method, path, self.headers, json, body, timeout)
