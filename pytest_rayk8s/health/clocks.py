@@ -1,7 +1,7 @@
-"""Putting the times that nodes write on the API server's clock, which is also ours.
+"""Converting the times that nodes write to the API server's clock, which is taken to match ours.
 
-A node's clock may be wrong by any amount. What we saw happen happened when we saw it. For the rest,
-the server's own stamps show how far behind the node must be.
+A node's clock may be wrong by any amount. A change that we watched is dated by when we saw it. For any
+other, the server's own stamps on the pod show how far behind the node's clock must be.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 from .. import fields
 from .entry import CLOCK_TOLERANCE, Entry, observed_time
 
-_STAMPS = (
+_STAMP_PATHS = (
     "state.running.startedAt",
     "state.terminated.startedAt",
     "state.terminated.finishedAt",
@@ -37,7 +37,7 @@ def ended_at(pod: Entry) -> float:
 
 
 def on_our_clock(pod: Entry, stamp: float, *, watched: bool) -> float:
-    """When something in a pod happened. It was `watched` if the version before did not show it."""
+    """Convert a stamp in a pod's status. It is `watched` if we saw an earlier version that lacked it."""
     if not stamp:
         return pod.seen
     if watched:
@@ -46,24 +46,26 @@ def on_our_clock(pod: Entry, stamp: float, *, watched: bool) -> float:
 
 
 def _last_change(pod: Entry, *, watched: bool) -> float:
-    stamps = [fields.moment(status, "state.terminated.finishedAt") for status in _containers(pod)]
+    stamps = [fields.moment(status, "state.terminated.finishedAt") for status in _container_statuses(pod)]
     stamps += [each.since for each in pod.conditions() if each.type != "PodScheduled"]
     latest = max(stamps, default=0.0) or pod.created
     return max(on_our_clock(pod, latest, watched=watched), pod.created)
 
 
 def _lag(pod: Entry) -> float:
-    """How far behind the pod's node is, at least: a kubelet does nothing before the pod is bound to it."""
+    """The least that the node's clock is behind, given that a kubelet does nothing before a pod is bound."""
     if pod.text("metadata.annotations", "kubernetes.io/config.mirror"):
         # A static pod runs before the server hears of it.
         return 0.0
-    stamps = [fields.moment(status, path) for status in _containers(pod) for path in _STAMPS]
-    stamps += [pod.moment("status.startTime"), pod.condition("Initialized").since]
+    stamps = [pod.moment("status.startTime"), pod.condition("Initialized").since]
+    for status in _container_statuses(pod):
+        stamps += [fields.moment(status, path) for path in _STAMP_PATHS]
     scheduled = pod.condition("PodScheduled")
-    bound = max(pod.created, scheduled.since if scheduled.true else 0.0)
-    lag = bound - min(filter(None, stamps), default=bound)
+    bound_at = max(pod.created, scheduled.since if scheduled.true else 0.0)
+    earliest = min((stamp for stamp in stamps if stamp), default=bound_at)
+    lag = bound_at - earliest
     return lag if lag > CLOCK_TOLERANCE else 0.0
 
 
-def _containers(pod: Entry) -> list[fields.Object]:
+def _container_statuses(pod: Entry) -> list[fields.Object]:
     return pod.items("status.initContainerStatuses") + pod.items("status.containerStatuses")

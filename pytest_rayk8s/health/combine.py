@@ -1,4 +1,4 @@
-"""Merging an object's own verdict with those of what lies under it. A parent's word is never enough."""
+"""Merging an object's own verdict with those of its children. An owner is never better than its children."""
 
 from __future__ import annotations
 
@@ -9,44 +9,27 @@ from ..model import POD, SEVERITY, WORKLOAD, Phase, Ref, Verdict
 from .entry import Entry
 from .exits import RECENT, Exit, failure, judge_exits, origin_of
 from .groups import leads
-from .overdue import suspended_child, with_clocks
+from .overdue import suspended_child, with_time_limits
 from .subject import Subject
 from .traits import traits_of
 
+#: Children, each with its verdict.
 Judged = list[tuple[Entry, Verdict]]
 
 
 def combine(subject: Subject, own: Verdict, below: Judged) -> Verdict:
-    causes = _causes_below(subject, own, below) if own.phase != "succeeded" else []
+    """Return the verdict on the subject's whole tree, from its rule's verdict and its children's."""
     is_pod = subject.key.kind == POD
+    causes = [] if own.phase == "succeeded" else _causes_below(subject, own, below)
     if own.state == "waiting" and not causes and not is_pod:
-        own = replace(with_clocks(subject, own), finite=own.finite, units=own.units)
-    says = "" if is_pod and not causes else _says(subject, own)
-    me = Ref.to(subject.key, subject.uid, says)
-    reports_failure = own.state == "error" and own.reason != "RuleFailed"
-    causes = [
-        replace(cause, chain=(me, *cause.chain), others=(), reports_failure=reports_failure)
-        for cause in causes
-    ]
-    causes.sort(key=lambda cause: _rank(cause, own.finite))
-    mine = replace(
-        own, chain=(me,), culprit=None if own.state == "ready" else me, reports_failure=reports_failure
-    )
-    if is_pod and own.state != "ready":
-        mine = replace(mine, leads=leads(subject))
-    if not causes or SEVERITY[causes[0].state] < SEVERITY[own.state]:
-        worst, others = mine, causes
-    else:
-        worst, others = causes[0], causes[1:]
-        if own.state == worst.state != "waiting" and own.message not in worst.message:
-            message = f"{worst.message} ({me}: {own.message})"
-            worst = replace(worst, message=message, detail=worst.detail or own.detail)
-    memory = subject.memory()
-    disturbances = [subject.disturbed_at, memory.changed_at, memory.written_at]
-    disturbances += (exit.seen for exit in memory.exits.values())
+        own = replace(with_time_limits(subject, own), finite=own.finite, units=own.units)
+
+    says = "" if is_pod and not causes else _own_account(subject, own)
+    worst, others = _choose_worst(subject, Ref.to(subject.key, subject.uid, says), own, causes)
+    phase = _phase(own, worst)
+    # Linked objects are left out: their pods and restarts are not the subject's.
     owned = [verdict for child, verdict in below if subject.uid in child.owners]
     units = own.units + sum(verdict.units for verdict in owned)
-    phase = _phase(own, worst)
     if own.finite and not is_pod and units and _blame_may_shift(subject, worst):
         worst, others = replace(worst, state="waiting"), []
     return replace(
@@ -55,12 +38,47 @@ def combine(subject: Subject, own: Verdict, below: Judged) -> Verdict:
         phase=phase,
         finite=own.finite,
         units=units,
-        disturbed_at=max(disturbances + [verdict.disturbed_at for verdict in owned]),
+        disturbed_at=_last_disturbance(subject, owned),
     )
 
 
+def _choose_worst(
+    subject: Subject, ref: Ref, own: Verdict, causes: list[Verdict]
+) -> tuple[Verdict, list[Verdict]]:
+    """Return the cause to report and the other ones, each with a chain that starts at the subject."""
+    reports_failure = own.state == "error" and own.reason != "RuleFailed"
+    causes = [
+        replace(cause, chain=(ref, *cause.chain), others=(), reports_failure=reports_failure)
+        for cause in causes
+    ]
+    causes.sort(key=lambda cause: _sort_key(cause, in_job=own.finite))
+
+    if not causes or SEVERITY[causes[0].state] < SEVERITY[own.state]:
+        culprit = None if own.state == "ready" else ref
+        worst = replace(own, chain=(ref,), culprit=culprit, reports_failure=reports_failure)
+        if subject.key.kind == POD and own.state != "ready":
+            worst = replace(worst, leads=leads(subject))
+        return worst, causes
+
+    # The deeper cause wins a tie. If the subject has a fault of its own, that is added to the message.
+    worst, *others = causes
+    is_as_bad = own.state == worst.state and own.state != "waiting"
+    if is_as_bad and own.message not in worst.message:
+        message = f"{worst.message} ({ref}: {own.message})"
+        worst = replace(worst, message=message, detail=worst.detail or own.detail)
+    return worst, others
+
+
+def _last_disturbance(subject: Subject, owned: list[Verdict]) -> float:
+    memory = subject.memory()
+    times = [subject.disturbed_at, memory.changed_at, memory.written_at]
+    times += [exit.seen for exit in memory.exits.values()]
+    times += [verdict.disturbed_at for verdict in owned]
+    return max(times)
+
+
 def _blame_may_shift(subject: Subject, worst: Verdict) -> bool:
-    """A rank's exit can reach us just before that of the rank which took it down."""
+    """Whether to wait before naming a culprit: a rank's exit can arrive before the exit that caused it."""
     if worst.state != "error" or worst.reason != "Error" or not worst.crash:
         return False
     return not subject.has_stood(worst.crash.unsure_until, 0)
@@ -69,51 +87,60 @@ def _blame_may_shift(subject: Subject, worst: Verdict) -> bool:
 def _causes_below(subject: Subject, own: Verdict, below: Judged) -> list[Verdict]:
     causes: list[Verdict] = []
     for child, verdict in below:
-        if verdict.state == "waiting" and child.uid in subject.overruled:
-            verdict = _said_of(verdict, subject.overruled[child.uid])
-        if _holds_nothing_up(subject, child, verdict):
-            continue
-        if own.phase in ("failing", "failed") and verdict.phase == "failed":
-            # Nothing is going to replace this pod any more.
-            verdict = replace(verdict, state="error")
-        why = subject.excused.get(child.uid, "")
-        if child.key.kind != POD and verdict.phase not in ("failing", "failed"):
-            why = ""
-        causes += (_excused(cause, why) for cause in (verdict, *verdict.others))
+        causes += _causes_from_child(subject, own, child, verdict)
     if subject.key.kind == POD or subject.terminating or own.phase == "suspended":
         return causes
     causes += _group_exits(subject, causes)
     if not own.phase:
-        causes += _suspended_children(subject, below, has_clock=not causes)
+        # An owner that starts its children in turn may be waiting for another one, so it gets no limit.
+        causes += _suspended_children(subject, below, has_time_limit=not causes)
+    # An owner that has failed may have removed the pods that would show why.
     exits = subject.memory().exits_below.values()
-    unexplained = own.phase == "failed" and not any(cause.state == "error" for cause in causes)
-    if unexplained and exits and not own.detail:
+    is_unexplained = own.phase == "failed" and not any(cause.state == "error" for cause in causes)
+    if is_unexplained and exits and not own.detail:
         causes.append(failure(origin_of(exits)))
     return causes
 
 
-def _holds_nothing_up(subject: Subject, child: Entry, verdict: Verdict) -> bool:
+def _causes_from_child(subject: Subject, own: Verdict, child: Entry, verdict: Verdict) -> list[Verdict]:
+    """Return a child's causes, after what the owner's rule has overruled, relaxed or excused."""
+    if verdict.state == "waiting" and child.uid in subject.overruled:
+        verdict = _blamed_on_child(verdict, subject.overruled[child.uid])
+    if _is_harmless(subject, child, verdict):
+        return []
+    if own.phase in ("failing", "failed") and verdict.phase == "failed":
+        # Nothing is going to replace this pod any more.
+        verdict = replace(verdict, state="error")
+    # An owner retries a pod that crashes, but any other child only once that has failed as a whole.
+    can_be_retried = child.key.kind == POD or verdict.phase in ("failing", "failed")
+    why = subject.excused.get(child.uid, "") if can_be_retried else ""
+    return [_excused(cause, why) for cause in (verdict, *verdict.others)]
+
+
+def _is_harmless(subject: Subject, child: Entry, verdict: Verdict) -> bool:
     if verdict.state == "waiting":
         return child.uid in subject.relaxed or verdict.phase == "dormant"
     # A finished Workload only repeats what its job says.
     return verdict.state == "ready" or (child.key.kind == WORKLOAD and verdict.final)
 
 
-def _suspended_children(subject: Subject, below: Judged, *, has_clock: bool) -> list[Verdict]:
-    """An owner that wants to run is held up by them. One that starts its children in turn has no clock."""
+def _suspended_children(subject: Subject, below: Judged, *, has_time_limit: bool) -> list[Verdict]:
+    """Return a cause for each suspended child, since it holds up an owner that is meant to run."""
     held = []
     for child, verdict in below:
         is_suspended = verdict.state == "ready" and verdict.phase == "suspended"
         # A suspended schedule stops nothing that runs.
         is_work = traits_of(child.key.kind).runs_pods and not child.get("spec.schedule")
         if is_suspended and is_work and child.uid not in subject.relaxed:
-            held.append(_said_of(verdict, suspended_child(subject, child, has_clock=has_clock)))
+            held.append(
+                _blamed_on_child(verdict, suspended_child(subject, child, has_time_limit=has_time_limit))
+            )
     return held
 
 
-def _said_of(child: Verdict, said: Verdict) -> Verdict:
-    """What an owner's rule says of a child, with that child as the culprit."""
-    return replace(said, culprit=child.chain[0], chain=child.chain[:1])
+def _blamed_on_child(child: Verdict, replacement: Verdict) -> Verdict:
+    """Return the verdict that an owner gives for a child, with that child as the culprit."""
+    return replace(replacement, culprit=child.chain[0], chain=child.chain[:1])
 
 
 def _group_exits(subject: Subject, known: list[Verdict]) -> list[Verdict]:
@@ -130,6 +157,7 @@ def _group_exits(subject: Subject, known: list[Verdict]) -> list[Verdict]:
     for exits in groups.values():
         verdict = judge_exits(exits, subject.now)
         if verdict and not any(exit.pod.uid in blamed for exit in exits):
+            # This only sets a timer, to judge again once the exits are too old to count.
             subject.has_stood(max(exit.finished for exit in exits), RECENT)
             found.append(_excused(verdict, subject.exits_excused))
     # Pods that are up again after an excused exit are not held back by it.
@@ -142,18 +170,21 @@ def _excused(cause: Verdict, why: str) -> Verdict:
     return cause
 
 
-def _rank(cause: Verdict, among_ranks: bool) -> tuple[object, ...]:
-    """Worst first; then what cannot be a mere consequence, what failed first, and a leading pod."""
-    is_consequence = cause.reason in ("CrashLoopBackOff", "Error")
+def _sort_key(cause: Verdict, *, in_job: bool) -> tuple[object, ...]:
+    """Order causes so that the most useful one is first. False sorts before True."""
     crash = cause.crash
-    order = (crash.is_victim, crash.finished, crash.seen) if crash and among_ranks else (False, 0.0, 0.0)
+    # The ranks of a job take each other down, so the one that failed first is to blame.
+    crash_order = (False, 0.0, 0.0)
+    if crash and in_job:
+        crash_order = (crash.is_victim, crash.finished, crash.seen)
+    may_be_a_consequence = cause.reason in ("CrashLoopBackOff", "Error")
     return (
         -SEVERITY[cause.state],
         cause.phase != "queued",
-        # Among what is merely slow, a crash that is being retried says the most.
+        # Among waiting causes, a crash that is being retried explains the most.
         cause.state == "waiting" and not crash,
-        is_consequence,
-        order,
+        may_be_a_consequence,
+        crash_order,
         not cause.leads,
         cause.culprit or "",
     )
@@ -168,7 +199,12 @@ def _phase(own: Verdict, worst: Verdict) -> Phase:
     return "failing" if doomed else ""
 
 
-def _says(subject: Subject, own: Verdict) -> str:
-    word = subject.phase
-    aside = own.message if own.state in ("ready", "waiting") and own.message != word else ""
-    return "; ".join(part for part in (word and f"says {word}", aside) if part)
+def _own_account(subject: Subject, own: Verdict) -> str:
+    """The text beside the subject's name in a chain, such as "says Running; 1 of 2 pods are ready"."""
+    phase = subject.phase
+    parts = []
+    if phase:
+        parts.append(f"says {phase}")
+    if own.state in ("ready", "waiting") and own.message not in ("", phase):
+        parts.append(own.message)
+    return "; ".join(parts)

@@ -1,4 +1,4 @@
-"""What keeps one container of a pod from running, or from ever running again."""
+"""Why one container of a pod is not running, or will never run again."""
 
 from __future__ import annotations
 
@@ -29,12 +29,18 @@ _MISSING_PROGRAM = re.compile(
 )
 #: A container's own start-up may still install what its probe calls.
 _PROBE_GRACE = 20.0
-#: How long the rest of a pod may take to end, and its owner to notice, after one container has.
-_WINDING_UP = 30.0
+#: After one container has ended, how long the others may take to end, and the pod's owner to notice.
+_SHUTDOWN_GRACE = 30.0
 _SIDECAR = re.compile(r".*(proxy|sidecar|envoy|daprd|vault-agent|fluent|filebeat|otel|otc-container).*")
 
 
+def is_running(status: Object) -> bool:
+    """Whether a container's status says that it is running."""
+    return fields.dig(status, "state.running") is not None
+
+
 def is_slow_runtime(message: str) -> bool:
+    """Whether an error means only that the container runtime is slow, so that a retry may succeed."""
     return bool(_SLOW_RUNTIME.search(message))
 
 
@@ -42,14 +48,14 @@ def cannot_run(pod: Subject, status: Object) -> Verdict | None:
     """The verdict on a container that the kubelet has tried to start, or to probe, and could not."""
     name, reason = fields.text(status, "name"), fields.text(status, "state.waiting.reason")
     if reason in ("", "ContainerCreating", "PodInitializing"):
-        return _unprobeable(pod, status)
-    said = fields.text(status, "state.waiting.message")
-    message = f"container {name}: {reason}: {said}".removesuffix(": ")
+        return _missing_probe_program(pod, status)
+    detail = fields.text(status, "state.waiting.message")
+    message = f"container {name}: {reason}: {detail}".removesuffix(": ")
     if reason in _PULL_FAILURES:
         return _failed_pull(pod, status, reason, message)
     if reason == "CrashLoopBackOff":
         return _crash_loop(pod, status, message)
-    if is_slow_runtime(said) or "failed to sync" in said:
+    if is_slow_runtime(detail) or "failed to sync" in detail:
         return pod.waiting(reason, message)
     if reason == "CreateContainerConfigError":
         since = min((event.first for event in pod.events("Failed")), default=pod.started)
@@ -59,32 +65,36 @@ def cannot_run(pod: Subject, status: Object) -> Verdict | None:
     return pod.waiting(reason, message)
 
 
-def outlived(pod: Subject) -> Verdict | None:
-    """A container has ended for good while another runs on, so the pod will neither end nor be ready."""
+def partly_ended(pod: Subject) -> Verdict | None:
+    """The verdict on a pod that can neither end nor be ready: one container has ended, and another runs."""
     policy = pod.text("spec.restartPolicy")
     statuses = pod.items("status.containerStatuses")
-    running = [
-        fields.text(each, "name") for each in statuses if fields.dig(each, "state.running") is not None
-    ]
-    ended = [each for each in statuses if fields.mapping(each, "state.terminated")]
+    running = [fields.text(status, "name") for status in statuses if is_running(status)]
+    ended = [status for status in statuses if fields.mapping(status, "state.terminated")]
     if policy not in ("Never", "OnFailure") or not running or not ended:
         return None
-    others = f"{', '.join(running)} keeps the pod alive"
-    exits = [pod.memory().exits.get((pod.uid, fields.text(each, "name"))) for each in ended]
-    failed = [exit for exit in exits if exit]
-    if failed:
-        first = min(failed, key=lambda exit: exit.finished)
-        if policy != "Never":
-            return None
-        # No owner retries a pod that never fails.
-        dead = replace(failure(first, note=f"; it is never restarted, and {others}"), retryable=False)
-        return dead if first.reason == "OOMKilled" else pod.after(first.finished, _WINDING_UP, dead)
+    kept_alive = f"{', '.join(running)} keeps the pod alive"
+    ended_names = [fields.text(status, "name") for status in ended]
+
+    exits = pod.memory().exits
+    failures = [exits[pod.uid, name] for name in ended_names if (pod.uid, name) in exits]
+    if failures and policy == "OnFailure":
+        # The kubelet will restart the container.
+        return None
+    if failures:
+        first = min(failures, key=lambda exit: exit.finished)
+        # The pod as a whole never fails, so no owner will retry it.
+        error = replace(failure(first, note=f"; it is never restarted, and {kept_alive}"), retryable=False)
+        if first.reason == "OOMKilled":
+            return error
+        return pod.after(first.finished, _SHUTDOWN_GRACE, error)
+
     if not all(_SIDECAR.fullmatch(name) for name in running):
         return None
-    stamp = max(fields.moment(each, "state.terminated.finishedAt") for each in ended)
-    done = ", ".join(fields.text(each, "name") for each in ended)
-    held = pod.waiting("SidecarStillRunning", f"container {done} has finished, but {others}")
-    return pod.overdue(on_our_clock(pod, stamp, watched=False), _WINDING_UP, held)
+    finished_at = max(fields.moment(status, "state.terminated.finishedAt") for status in ended)
+    message = f"container {', '.join(ended_names)} has finished, but {kept_alive}"
+    waiting = pod.waiting("SidecarStillRunning", message)
+    return pod.overdue(on_our_clock(pod, finished_at, watched=False), _SHUTDOWN_GRACE, waiting)
 
 
 def _crash_loop(pod: Subject, status: Object, message: str) -> Verdict:
@@ -105,15 +115,16 @@ def _failed_pull(pod: Subject, status: Object, reason: str, message: str) -> Ver
     # Older kubelets give the cause only in the event while they back off.
     if reason == "ImagePullBackOff" and "ErrImagePull" not in message and why:
         message = f"{message}: {why}"
+    # An image's name or address may itself contain a word such as "timeout".
     without_names = re.sub(r'"[^"]*"', "", message.replace(image, ""))
     if _TRANSIENT_PULL.search(without_names):
         return pod.waiting(reason, message)
     return pod.error(reason, message)
 
 
-def _unprobeable(pod: Subject, status: Object) -> Verdict | None:
+def _missing_probe_program(pod: Subject, status: Object) -> Verdict | None:
     """A probe that calls a program which the image lacks can never pass."""
-    if status.get("ready") is True or fields.dig(status, "state.running") is None:
+    if status.get("ready") is True or not is_running(status):
         return None
     name = fields.text(status, "name")
     probes = [event for event in pod.events("Unhealthy") if event.container in ("", name)]

@@ -20,28 +20,28 @@ _DONE_PHASES = {"succeeded", "completed", "complete", "finished"}
 _FAILED_PHASES = {"failed", "error", "errored", "aborted"}
 #: A field of the status that may hold a state, such as `applicationState` or `jobStatus`.
 _STATE_HOLDER = re.compile(r"(?!last|previous)(\w*[sS]tat(e|us))")
-_FINAL_REASON = re.compile(r"Fail(ed|ure)|Err(or)?|Invalid|Unsupported|Denied|Forbidden|Rejected|Exceeded")
-_LACKING_REASON = re.compile(r"NotFound|DoesNotExist|Missing")
+_FAILURE_REASON = re.compile(r"Fail(ed|ure)|Err(or)?|Invalid|Unsupported|Denied|Forbidden|Rejected|Exceeded")
+_MISSING_REASON = re.compile(r"NotFound|DoesNotExist|Missing")
 #: Operators use the same reasons for an attempt that they are about to repeat.
 _RETRY_GRACE = 30.0
 
 
 class _Phase(NamedTuple):
-    word: str
+    name: str
     reason: str
     message: str
 
 
 def is_passive(kind: Kind) -> bool:
-    """Whether a kind without a rule is mere configuration, which is as ready as it gets once it exists."""
+    """Whether a kind without a rule is only configuration, which is ready as soon as it exists."""
     return kind.name in CONFIGURATION.get(kind.group, ())
 
 
 def by_convention(obj: Subject) -> Verdict:
     if is_passive(obj.key.kind):
         return obj.ready("Exists")
-    if obj.get("status.observedGeneration") is not None and obj.behind:
-        return obj.waiting("NotObserved", "its status is about an earlier spec")
+    if has_stale_status(obj):
+        return stale_status(obj)
     verdict = _from_conditions(obj) or _from_phases(obj)
     if verdict:
         return replace(verdict, finite=verdict.final or not obj.children())
@@ -53,21 +53,35 @@ def by_convention(obj: Subject) -> Verdict:
     return obj.no_status()
 
 
+def has_stale_status(obj: Subject) -> bool:
+    """Like `obj.behind`, for a kind whose operator may never write `observedGeneration`."""
+    return obj.get("status.observedGeneration") is not None and obj.behind
+
+
+def stale_status(obj: Subject) -> Verdict:
+    """The verdict on an object whose operator has not caught up with its spec."""
+    return obj.waiting("NotObserved", "its status is about an earlier spec")
+
+
 def _is_work(kind: Kind) -> bool:
     return traits_of(kind).runs_pods or not is_passive(kind)
 
 
 def _first_true(obj: Subject, *names: str) -> Condition | None:
-    return next((obj.condition(name) for name in names if obj.condition(name).true), None)
+    for name in names:
+        condition = obj.condition(name)
+        if condition.true:
+            return condition
+    return None
 
 
 def _from_conditions(obj: Subject) -> Verdict | None:
     if 0 < obj.condition("Ready").generation < obj.number("metadata.generation"):
         return obj.waiting("NotObserved", "its Ready condition is about an earlier spec")
-    return _outcome(obj) or _refusal(obj) or _readiness(obj)
+    return _from_outcome_conditions(obj) or _from_rejection_conditions(obj) or _from_ready_condition(obj)
 
 
-def _outcome(obj: Subject) -> Verdict | None:
+def _from_outcome_conditions(obj: Subject) -> Verdict | None:
     failed = _first_true(obj, "Failed")
     if failed:
         return obj.failed(failed.reason or failed.type, failed.message)
@@ -88,41 +102,42 @@ def _outcome(obj: Subject) -> Verdict | None:
     return None
 
 
-def _refusal(obj: Subject) -> Verdict | None:
-    """The operator has not taken the spec. What it made from an earlier one may well be Ready."""
+def _from_rejection_conditions(obj: Subject) -> Verdict | None:
+    """The verdict if the operator has rejected the spec. What it made from an earlier one may be Ready."""
     for name in ("Accepted", "Synced"):
         condition = obj.condition(name)
         if condition.false:
             waiting = obj.waiting(condition.reason or f"Not{name}", condition.message)
-            return _if_final(obj, condition) or obj.overdue(_since(obj, condition), _RETRY_GRACE, waiting)
+            return _if_lasting(obj, condition) or obj.overdue(_since(obj, condition), _RETRY_GRACE, waiting)
     return None
 
 
-def _readiness(obj: Subject) -> Verdict | None:
+def _from_ready_condition(obj: Subject) -> Verdict | None:
     reconciling = obj.condition("Reconciling")
     if reconciling.true:
         return obj.waiting(reconciling.reason or reconciling.type, reconciling.message)
     names = [name for name in ("Ready", "Available", "Running", "Programmed") if obj.condition(name).status]
     if not names:
         return None
-    condition, by_phase = obj.condition(names[0]), _from_phases(obj)
+    condition = obj.condition(names[0])
+    by_phase = _from_phases(obj)
     if by_phase and by_phase.state == "error":
         return by_phase
     if condition.true:
         return obj.ready(condition.reason or condition.type)
     waiting = obj.waiting(condition.reason or f"Not{condition.type}", condition.message)
-    return _if_final(obj, condition) or waiting
+    return _if_lasting(obj, condition) or waiting
 
 
-def _if_final(obj: Subject, condition: Condition) -> Verdict | None:
+def _if_lasting(obj: Subject, condition: Condition) -> Verdict | None:
     """The verdict if the condition is False for a reason that waiting is unlikely to cure."""
     reason, message = condition.reason, condition.message
     if not condition.false:
         return None
-    if _FINAL_REASON.search(reason) and not is_transient(message):
+    if _FAILURE_REASON.search(reason) and not is_transient(message):
         return obj.after(_since(obj, condition), _RETRY_GRACE, obj.error(reason, message))
-    # An owner's "missing" is often a child that is still starting, and which speaks for itself.
-    if _FINAL_REASON.search(reason) or (_LACKING_REASON.search(reason) and not obj.children()):
+    # An owner's "missing" is often a child that is still starting, and that has its own verdict.
+    if _FAILURE_REASON.search(reason) or (_MISSING_REASON.search(reason) and not obj.children()):
         return obj.overdue(_since(obj, condition), _RETRY_GRACE, obj.waiting(reason, message))
     return None
 
@@ -137,30 +152,31 @@ def _from_phases(obj: Subject) -> Verdict | None:
 
 
 def _phases(obj: Subject) -> list[_Phase]:
-    """The object's word for its state or, if it has none, the words one level down in its status."""
+    """The object's phase or, if it has none, the phases one level down in its status."""
     status = obj.mapping("status")
     if obj.phase:
         return [_Phase(obj.phase, fields.text(status, "reason"), _explanation(status))]
     phases = []
-    for name, holder in status.items():
-        word = fields.text(holder, "state") or fields.text(holder, "phase")
-        if word and _STATE_HOLDER.fullmatch(str(name)):
+    for field_name, holder in status.items():
+        name = fields.text(holder, "state") or fields.text(holder, "phase")
+        if name and _STATE_HOLDER.fullmatch(str(field_name)):
             message = _explanation(holder) or _explanation(status)
-            phases.append(_Phase(word, fields.text(holder, "reason"), message))
+            phases.append(_Phase(name, fields.text(holder, "reason"), message))
     return phases
 
 
 def _explanation(holder: Object) -> str:
-    texts = (fields.text(holder, name) for name in ("message", "errorMessage", "error"))
-    return next(filter(None, texts), "")
+    return (
+        fields.text(holder, "message") or fields.text(holder, "errorMessage") or fields.text(holder, "error")
+    )
 
 
 def _from_phase(obj: Subject, phase: _Phase) -> Verdict:
-    word = phase.word.lower()
-    if word in _DONE_PHASES:
-        return obj.succeeded(phase.word)
-    if word in _GOOD_PHASES:
-        return obj.ready(phase.word)
-    if word in _FAILED_PHASES:
-        return obj.failed(phase.reason or phase.word, phase.message)
-    return obj.waiting(phase.word, phase.message)
+    lowered = phase.name.lower()
+    if lowered in _DONE_PHASES:
+        return obj.succeeded(phase.name)
+    if lowered in _GOOD_PHASES:
+        return obj.ready(phase.name)
+    if lowered in _FAILED_PHASES:
+        return obj.failed(phase.reason or phase.name, phase.message)
+    return obj.waiting(phase.name, phase.message)

@@ -9,19 +9,23 @@ from .replicas import refusal, refused
 from .subject import Subject
 from .traits import traits_of
 
-#: With nothing left under it, a finalizer has only its operator to wait for.
-_FINALIZER_STEP = 300.0
-#: A pod's deletionTimestamp is the end of its grace period.
-_KILL_STEP = 60.0
+#: How long an operator may take to remove its finalizer once nothing is left under the object.
+_FINALIZER_LIMIT = 300.0
+#: How long a pod may outlast its deletionTimestamp, which is the end of its grace period.
+_KILL_LIMIT = 60.0
 
 
 def finalizers_of(obj: Entry) -> str:
+    """The object's finalizers, joined with commas."""
     finalizers = obj.get("metadata.finalizers")
     return ", ".join(map(str, finalizers)) if isinstance(finalizers, list) else ""
 
 
 def being_deleted(obj: Subject) -> Verdict:
-    """What was under it is history, but what was made to clean up after it is judged."""
+    """The verdict on an object other than a pod that is being deleted.
+
+    Its earlier children are ignored, unless they are being deleted too. Those made to clean up are judged.
+    """
     began, finalizers = obj.moment("metadata.deletionTimestamp"), finalizers_of(obj)
     children = obj.children()
     cleaning = [child for child in children if _was_made_since(child, began)]
@@ -33,13 +37,13 @@ def being_deleted(obj: Subject) -> Verdict:
         return obj.waiting("Terminating", f"{terminating.message} until {names} has cleaned up")
     if not finalizers or any(child.terminating for child in children):
         return terminating
-    turned_down = refusal(obj, began - 1)
-    if turned_down:
-        return turned_down
+    failed_creation = refusal(obj, began - 1)
+    if failed_creation:
+        return failed_creation
     warning = repeated_warning(obj)
     if warning and warning.last >= began:
         return refused(obj, warning.reason, warning.message, max(warning.first, began))
-    return obj.overdue(began, _FINALIZER_STEP, terminating)
+    return obj.overdue(began, _FINALIZER_LIMIT, terminating)
 
 
 def pod_being_deleted(pod: Subject) -> Verdict:
@@ -48,7 +52,7 @@ def pod_being_deleted(pod: Subject) -> Verdict:
     if failures:
         message += f": {failures[-1].message}"
     terminating = pod.waiting("Terminating", message)
-    return pod.overdue(pod.moment("metadata.deletionTimestamp"), _KILL_STEP, terminating)
+    return pod.overdue(pod.moment("metadata.deletionTimestamp"), _KILL_LIMIT, terminating)
 
 
 def _was_made_since(child: Entry, began: float) -> bool:

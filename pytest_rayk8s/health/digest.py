@@ -17,9 +17,10 @@ _ERROR = re.compile(
 )
 _GO_FRAME = re.compile(r"\t\S+\.(go|s):\d+.*|[\w.\-]+(/[\w.\-@]+)*\.[\w.(*)\[\]\-]+(\(.*\))?|goroutine \d+.*")
 _STACK_FIELD = re.compile(r',\s*"stacktrace":\s*"(?:[^"\\]|\\.)*"')
+# Numbers and uids, which differ between repeats of one error.
 _VARYING = re.compile(r"\d+|[0-9a-f]{8}-[0-9a-f-]{27}")
-_WIDTH = 600
-# A launcher's way to say that a process of its own has failed, whose exception came earlier.
+_MAX_WIDTH = 600
+# A launcher raises these when one of its processes has failed. The real exception is earlier in the log.
 _LAUNCHERS = re.compile(r"ChildFailedError|ProcessRaisedException|ProcessExitedException|Traceback \(most")
 # How the ranks of a distributed job die when another one has gone.
 _LOST_PEER = re.compile(
@@ -41,8 +42,12 @@ def plain(text: str) -> str:
 
 
 def shorten(line: str) -> str:
+    """Drop a JSON log line's stack trace, and cut the middle out of a line that is still too long."""
     line = _STACK_FIELD.sub("", line).replace("\t", " ").rstrip()
-    return line if len(line) <= _WIDTH else f"{line[: _WIDTH // 2]} … {line[-_WIDTH // 2 :]}"
+    if len(line) <= _MAX_WIDTH:
+        return line
+    half = _MAX_WIDTH // 2
+    return f"{line[:half]} … {line[-half:]}"
 
 
 def is_error_line(line: str) -> bool:
@@ -50,27 +55,30 @@ def is_error_line(line: str) -> bool:
 
 
 def is_conflict(message: str) -> bool:
-    """An operator that loses the race for an object says so loudly, and wins the next one."""
+    """Whether an error is an update conflict, which operators log often and then retry with success."""
     return "the object has been modified" in message or "Operation cannot be fulfilled" in message
 
 
 def ending_of(log: str) -> LogEnding:
+    """Find the exception that best explains why a process ended."""
     raised = [line for line in plain(log).splitlines() if _EXCEPTION.match(line)]
-    telling = [line for line in raised if not _LAUNCHERS.search(line)]
-    # One process of a pod may have failed by itself, and its others for want of it.
-    own = [line for line in telling if not _LOST_PEER.search(line)]
+    exceptions = [line for line in raised if not _LAUNCHERS.search(line)]
+    if not exceptions:
+        return LogEnding("", has_lost_a_peer=False)
+    # One process in a pod may have failed by itself, and the others because they lost it.
+    own = [line for line in exceptions if not _LOST_PEER.search(line)]
     if own:
-        return LogEnding(shorten(own[-1]), False)
-    return LogEnding(shorten(telling[-1]), True) if telling else LogEnding("", False)
+        return LogEnding(shorten(own[-1]), has_lost_a_peer=False)
+    return LogEnding(shorten(exceptions[-1]), has_lost_a_peer=True)
 
 
 def key_lines(log: str, limit: int = 8) -> list[str]:
     """The lines of a log that say what went wrong, each once; its last lines if none does."""
     lines = [line for line in plain(log).splitlines() if line.strip()]
     chosen: dict[str, str] = {}
-    knows_better = bool(ending_of(log).exception)
+    has_real_exception = bool(ending_of(log).exception)
     for index, line in enumerate(lines):
-        if knows_better and _LAUNCHERS.search(line):
+        if has_real_exception and _LAUNCHERS.search(line):
             continue
         if _EXCEPTION.match(line):
             for frame in _last_frame(lines, index):
@@ -80,14 +88,20 @@ def key_lines(log: str, limit: int = 8) -> list[str]:
     found = list(chosen.values())
     if not found:
         return [shorten(line) for line in lines if not _GO_FRAME.fullmatch(line)][-limit:]
+    if len(found) <= limit:
+        return found
     # The first error is often the cause, and the last one the reason for the exit.
-    return found if len(found) <= limit else found[: limit // 2] + found[-(limit - limit // 2) :]
+    from_start = limit // 2
+    from_end = limit - from_start
+    return found[:from_start] + found[-from_end:]
 
 
 def _last_frame(lines: list[str], index: int) -> list[str]:
-    for start in range(index - 1, max(index - 5, -1), -1):
+    """The `File "..."` line just above the exception at `index`, with its line of code."""
+    for start in reversed(range(max(index - 4, 0), index)):
         if ' File "' in f" {lines[start]}":
-            return [shorten(line) for line in lines[start : min(index, start + 2)]]
+            end = min(start + 2, index)
+            return [shorten(line) for line in lines[start:end]]
     return []
 
 
@@ -100,4 +114,5 @@ def summarize(message: str) -> str:
     errors = exceptions or [line for line in lines[1:] if is_error_line(line)] or lines
     # A wrapper such as "RuntimeError: Traceback (most recent call last):" says nothing itself.
     last = next((line for line in reversed(errors) if "Traceback (most" not in line), errors[-1])
-    return shorten(f"{lines[0].split(', last available logs')[0].rstrip(':')}: {last}")
+    first = lines[0].partition(", last available logs")[0].rstrip(":")
+    return shorten(f"{first}: {last}")

@@ -14,11 +14,17 @@ from .entry import Entry
 from .groups import group_of, leads
 from .ranks import torch_rank_of
 
+#: Exits stop counting once the latest is this many seconds old.
 RECENT = 600.0
-#: How long an exit's log may take to arrive, and the exit of the peer that a victim has lost.
+#: How long an exit's log may take to arrive.
 _LOG_DELAY = 1.0
+#: When a process has died of losing a peer, how long that peer's exit may take to arrive.
 _PEER_DELAY = 5.0
 _CANNOT_START = ("StartError", "ContainerCannotRun")
+_CONTAINER_LISTS = (
+    ("spec.initContainers", "status.initContainerStatuses"),
+    ("spec.containers", "status.containerStatuses"),
+)
 
 
 @dataclass
@@ -36,28 +42,34 @@ class Exit:
     #: By our clock, whatever the node's says.
     finished: float
     seen: float
+    #: How many of the `count` exits do not count against the pod.
     forgiven: int = 0
+    #: The kubelet killed it after its liveness probe failed.
     liveness: bool = False
+    #: Its pod has the role that the others depend on.
     leads: bool = False
     #: How long that run had lasted.
     lasted: float = 0.0
     #: We saw it happen.
     watched: bool = False
     log_ending: LogEnding | None = None
-    #: Its pod's, in a PyTorch job.
+    #: Its pod's node rank, in a PyTorch job.
     rank: int | None = None
 
     @property
     def crash(self) -> Crash:
         exception, is_victim = self.log_ending or ("", False)
         unsure_until = 0.0
-        if self.watched and self.reason == "Error" and (is_victim or not self.log_ending):
-            unsure_until = self.seen + (_PEER_DELAY if is_victim else _LOG_DELAY)
+        if self.watched and self.reason == "Error":
+            if is_victim:
+                unsure_until = self.seen + _PEER_DELAY
+            elif not self.log_ending:
+                unsure_until = self.seen + _LOG_DELAY
         return Crash(is_victim, self.finished, self.seen, exception, unsure_until)
 
     @property
     def came_with_node_restart(self) -> bool:
-        """This is what containerd says of a container that it no longer finds when it starts."""
+        """Whether this is how containerd reports a container that is gone after its node has restarted."""
         return (self.code, self.reason) == (255, "Unknown")
 
     @property
@@ -82,39 +94,45 @@ class Exit:
 
 
 def disrupted(pod: Entry) -> bool:
+    """Whether something outside the pod has ended it, such as an eviction or a preemption."""
     return pod.text("status.reason") == "Evicted" or pod.condition("DisruptionTarget").true
 
 
 def exits_shown(pod: Entry, *, watched: bool) -> Iterator[Exit]:
     """The exits in a pod's status that count against it. It is `watched` if we have seen it before."""
-    statuses = pod.items("status.containerStatuses")
-    for section, listed in (
-        ("spec.initContainers", pod.items("status.initContainerStatuses")),
-        ("spec.containers", statuses),
-    ):
-        for status in listed:
-            current = fields.mapping(status, "state.terminated")
-            previous = fields.mapping(status, "lastState.terminated")
-            if not (current or previous) or pod.terminating or disrupted(pod):
-                continue
-            name = fields.text(status, "name")
-            spec = next((item for item in pod.items(section) if item.get("name") == name), {})
-            sidecar = spec.get("restartPolicy") == "Always"
-            if sidecar and _is_winding_up(pod):
-                continue
-            forever = sidecar or (
-                section == "spec.containers" and pod.text("spec.restartPolicy") in ("", "Always")
-            )
-            restarts = fields.number(status, "restartCount")
-            if current and (forever or fields.number(current, "exitCode")):
-                yield _exit(pod, spec, name, current, restarts + 1, watched)
-            elif previous and (forever or fields.number(previous, "exitCode")):
-                # The count goes up only when the next run starts.
-                backing_off = fields.text(status, "state.waiting.reason") not in ("", "ContainerCreating")
-                yield _exit(pod, spec, name, previous, max(1, restarts + backing_off), watched)
+    for specs_path, statuses_path in _CONTAINER_LISTS:
+        for status in pod.items(statuses_path):
+            exit = _counted_exit(pod, specs_path, status, watched)
+            if exit:
+                yield exit
 
 
-def _is_winding_up(pod: Entry) -> bool:
+def _counted_exit(pod: Entry, specs_path: str, status: Object, watched: bool) -> Exit | None:
+    current = fields.mapping(status, "state.terminated")
+    previous = fields.mapping(status, "lastState.terminated")
+    if not (current or previous) or pod.terminating or disrupted(pod):
+        return None
+    name = fields.text(status, "name")
+    spec = next((each for each in pod.items(specs_path) if each.get("name") == name), {})
+    is_sidecar = spec.get("restartPolicy") == "Always"
+    if is_sidecar and _is_shutting_down(pod):
+        return None
+
+    # For a container that is meant to keep running, even the exit code 0 is a failure.
+    is_server = specs_path == "spec.containers" and pod.text("spec.restartPolicy") in ("", "Always")
+    must_keep_running = is_sidecar or is_server
+    restarts = fields.number(status, "restartCount")
+    if current and (must_keep_running or fields.number(current, "exitCode")):
+        return _exit(pod, spec, name, current, restarts + 1, watched)
+    if previous and (must_keep_running or fields.number(previous, "exitCode")):
+        # restartCount goes up only when the next run starts.
+        is_backing_off = fields.text(status, "state.waiting.reason") not in ("", "ContainerCreating")
+        count = restarts + 1 if is_backing_off else restarts
+        return _exit(pod, spec, name, previous, max(1, count), watched)
+    return None
+
+
+def _is_shutting_down(pod: Entry) -> bool:
     """Whether the kubelet has begun to stop the pod's sidecars, since its work has ended or cannot begin."""
     statuses = pod.items("status.containerStatuses")
     all_ended = bool(statuses) and all(fields.dig(main, "state.terminated") for main in statuses)
@@ -142,7 +160,7 @@ def _exit(pod: Entry, spec: Object, container: str, ended: Object, count: int, w
 
 
 def failure(exit: Exit, reason: str = "", note: str = "") -> Verdict:
-    """The error that an exit is, with its pod as the culprit."""
+    """Turn an exit into an error verdict, with its pod as the culprit."""
     return Verdict(
         "error",
         reason or exit.reason,
@@ -157,15 +175,16 @@ def failure(exit: Exit, reason: str = "", note: str = "") -> Verdict:
 
 
 def origin_of(exits: Iterable[Exit]) -> Exit:
-    """The latest exit or, if others ran beside it, the one among them that failed first."""
+    """The exit to blame: the earliest during the last run that is not just the loss of a peer, if any is."""
     ordered = sorted(exits, key=lambda exit: (exit.finished, exit.seen))
     latest = ordered[-1]
-    beside = [exit for exit in ordered if exit is latest or exit.finished > latest.finished - latest.lasted]
-    return min(beside, key=lambda exit: exit.crash.is_victim)
+    latest_started = latest.finished - latest.lasted
+    concurrent = [exit for exit in ordered if exit is latest or exit.finished > latest_started]
+    return next((exit for exit in concurrent if not exit.crash.is_victim), concurrent[0])
 
 
 def judge_exits(exits: Iterable[Exit], now: float) -> Verdict | None:
-    """The error that these exits add up to, if they do."""
+    """The error that these exits add up to, if any. An OOM kill or a failed start is one; others take two."""
     counted = sorted((exit for exit in exits if exit.counted > 0), key=lambda exit: exit.finished)
     if not counted or now - counted[-1].finished >= RECENT:
         return None

@@ -10,11 +10,13 @@ from .traits import Traits, traits_of
 
 
 def leads(pod: Entry) -> bool:
-    """Whether the pod has the role that its siblings depend on."""
-    return any(
-        traits.lead_role and traits.role_labels and pod.label(traits.role_labels[0]) == traits.lead_role
-        for traits in _traits_of_owners(pod)
-    )
+    """Whether the pod has the role that its siblings depend on, such as a Ray head."""
+    for traits in _traits_of_owners(pod):
+        if not traits.lead_role or not traits.role_labels:
+            continue
+        if pod.label(traits.role_labels[0]) == traits.lead_role:
+            return True
+    return False
 
 
 def group_of(pod: Entry) -> str:

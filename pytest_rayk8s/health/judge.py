@@ -1,4 +1,4 @@
-"""Running the rules: each verdict is kept until something that it read changes or its time comes."""
+"""Running the rules. Each verdict is cached until something that its rule read changes, or a timer is due."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ..model import POD, Verdict
 from . import operators
-from .combine import combine
+from .combine import Judged, combine
 from .convention import by_convention
 from .deletion import being_deleted
 from .entry import Entry
@@ -24,19 +24,27 @@ _MAX_DEPTH = 64
 
 
 class Judge:
+    """Gives the verdicts on the objects of a `World`. Call `advance` after each change to it."""
+
     def __init__(self, world: World) -> None:
         self._world = world
         self._now = 0.0
         self._verdicts: dict[str, Verdict] = {}
+        #: For each uid, key or kind, the uids whose verdicts depend on it.
         self._readers: dict[Hashable, set[str]] = defaultdict(set)
+        #: A heap of times and uids. An item counts only if it matches `_due`, which has each uid's earliest.
         self._timers: list[tuple[float, str]] = []
         self._due: dict[str, float] = {}
-        self._open: set[str] = set()
+        #: The uids that are being judged right now, from the first one asked for down to the current one.
+        self._in_progress: set[str] = set()
+        #: Verdicts that left something out, which are valid only until the outermost call returns.
         self._partial: dict[str, Verdict] = {}
-        self._cuts = 0
+        #: How often an object was left out, to break a cycle of owners or to stop at the depth limit.
+        self._omissions = 0
 
     @property
     def next_timer(self) -> float:
+        """When the passing of time alone may next change a verdict."""
         return self._timers[0][0] if self._timers else float("inf")
 
     def advance(self, now: float) -> set[str]:
@@ -59,6 +67,7 @@ class Judge:
         return outdated
 
     def forget(self, uids: list[str]) -> None:
+        """Drop everything that is kept about these objects."""
         for readers in self._readers.values():
             readers.difference_update(uids)
         for uid in uids:
@@ -67,54 +76,70 @@ class Judge:
         self._readers = defaultdict(set, {key: value for key, value in self._readers.items() if value})
 
     def verdict(self, entry: Entry) -> Verdict:
-        if known := self._verdicts.get(entry.uid):
-            return known
-        if partial := self._partial.get(entry.uid):
-            self._cuts += 1
-            return partial
-        cuts = self._cuts
-        self._open.add(entry.uid)
+        """Return the verdict on an object and everything under it."""
+        if entry.uid in self._verdicts:
+            return self._verdicts[entry.uid]
+        if entry.uid in self._partial:
+            self._omissions += 1
+            return self._partial[entry.uid]
+
+        omissions_before = self._omissions
+        self._in_progress.add(entry.uid)
         try:
             verdict = self._judge(entry)
         finally:
-            self._open.discard(entry.uid)
-        # Inside a ring of owners a verdict leaves out whoever asked, so it holds only for that question.
-        complete = cuts == self._cuts or not self._open
-        (self._verdicts if complete else self._partial)[entry.uid] = verdict
-        if not self._open:
+            self._in_progress.discard(entry.uid)
+
+        is_outermost = not self._in_progress
+        # In a cycle of owners, a verdict leaves out the object that asked, so it suits no other caller.
+        if is_outermost or self._omissions == omissions_before:
+            self._verdicts[entry.uid] = verdict
+        else:
+            self._partial[entry.uid] = verdict
+        if is_outermost:
             self._partial.clear()
         return verdict
 
     def _judge(self, entry: Entry) -> Verdict:
         subject = Subject(entry, self._world, self._now)
         fallback = service if entry.key.kind == SERVICE else by_convention
-        registered = rule_for(entry.key.kind) or Registered(fallback, False)
+        registered = rule_for(entry.key.kind) or Registered(fallback, finite=False)
         own = self._own_verdict(subject, registered)
         if own.state == "ready" and not own.phase and traits_of(entry.key.kind).keeps_old_pods:
             own = outdated_pods(subject) or own
-        below = []
-        if own.phase != "succeeded":
-            for child in {child.uid: child for child in subject.children() + subject.links}.values():
-                if child.uid in self._open:
-                    self._cuts += 1
-                elif child.uid not in subject.ignored:
-                    subject.reads.add(child.uid)
-                    below.append((child, self.verdict(child)))
-        verdict = combine(subject, replace(own, finite=True) if registered.finite else own, below)
-        verdict = operators.overrule(subject, verdict, self._world, self._verdict_unless_open)
-        for read in subject.reads:
-            self._readers[read].add(entry.uid)
-        if subject.wake_at < self._due.get(entry.uid, float("inf")):
-            self._due[entry.uid] = subject.wake_at
-            heapq.heappush(self._timers, (subject.wake_at, entry.uid))
+        if registered.finite:
+            own = replace(own, finite=True)
+        below = [] if own.phase == "succeeded" else self._judge_children(subject)
+        verdict = combine(subject, own, below)
+        verdict = operators.overrule(subject, verdict, self._world, self._verdict_unless_in_progress)
+        self._record_dependencies(subject)
         return verdict
 
-    def _verdict_unless_open(self, entry: Entry) -> Verdict | None:
-        return None if entry.uid in self._open else self.verdict(entry)
+    def _judge_children(self, subject: Subject) -> Judged:
+        children = {child.uid: child for child in subject.children() + subject.links}
+        below = []
+        for child in children.values():
+            if child.uid in self._in_progress:
+                self._omissions += 1
+            elif child.uid not in subject.ignored:
+                subject.reads.add(child.uid)
+                below.append((child, self.verdict(child)))
+        return below
+
+    def _record_dependencies(self, subject: Subject) -> None:
+        """Note which changes, and which time, will outdate the subject's verdict."""
+        for read in subject.reads:
+            self._readers[read].add(subject.uid)
+        if subject.wake_at < self._due.get(subject.uid, float("inf")):
+            self._due[subject.uid] = subject.wake_at
+            heapq.heappush(self._timers, (subject.wake_at, subject.uid))
+
+    def _verdict_unless_in_progress(self, entry: Entry) -> Verdict | None:
+        return None if entry.uid in self._in_progress else self.verdict(entry)
 
     def _own_verdict(self, subject: Subject, registered: Registered) -> Verdict:
-        if len(self._open) > _MAX_DEPTH:
-            self._cuts += 1
+        if len(self._in_progress) > _MAX_DEPTH:
+            self._omissions += 1
             subject.ignore(subject.children())
             return subject.waiting("TooDeep", f"owners are nested more than {_MAX_DEPTH} deep")
         if subject.terminating and subject.key.kind != POD:

@@ -1,4 +1,4 @@
-"""The kinds that are ready by existing. A kind must be listed: its group's name says nothing."""
+"""The kinds that are ready as soon as they exist. Each is listed, since a group may also hold other kinds."""
 
 CONFIGURATION = {
     # Kubernetes' own. An Ingress or a LoadBalancer needs no address, since kind never gives one.

@@ -1,4 +1,4 @@
-"""The verdict on a pod that has no node yet: is anybody going to give it one?"""
+"""The verdict on a pod that has no node yet, which depends on whether anything is going to give it one."""
 
 from __future__ import annotations
 
@@ -8,30 +8,31 @@ from dataclasses import replace
 from .. import fields
 from ..model import NODE, QUEUE_LABEL, WORKLOAD, Kind, Verdict
 from .entry import Entry
-from .overdue import SHORT_STEP
+from .overdue import RECONCILE_LIMIT
 from .scheduling import could_ever_fit, requests_of
 from .subject import Subject
 
 POD_GROUP = Kind("scheduling.volcano.sh", "PodGroup")
 _PRESSURES = ("DiskPressure", "MemoryPressure", "PIDPressure")
-#: The cluster autoscaler's and Karpenter's words for a node on its way, and for none.
+#: The event reasons with which the cluster autoscaler and Karpenter say whether they are adding a node.
 _NODE_COMING = ("TriggeredScaleUp", "Nominated")
 _NO_NODE_COMING = ("NotTriggerScaleUp", "FailedScaleUp")
-#: A scheduler of gangs says nothing on a pod while its group waits for its turn.
+#: Labels and annotations of gang schedulers, which write nothing to a pod while its group is queued.
 _GANG_MARK = re.compile(r"group-name|pod-?group|yunikorn|queue|applicationId", re.I)
 
 
 def pressure_on(node: Entry) -> str:
-    """What the node has run out of, in its own word; empty if nothing."""
+    """The node's pressure condition that is true, such as "DiskPressure"; empty if none is."""
     return next((name for name in _PRESSURES if node.condition(name).true), "")
 
 
 def unscheduled(pod: Subject) -> Verdict | None:
+    """The verdict on a pod without a usable node; None if it has one, or the scheduler has yet to look."""
     scheduled = pod.condition("PodScheduled")
     if pod.text("spec.nodeName") or scheduled.true:
-        return _bound_to_nothing(pod)
+        return _bound_to_missing_node(pod)
     if not scheduled.status:
-        return _unconsidered(pod)
+        return _ignored_by_scheduler(pod)
     if scheduled.reason == "SchedulingGated":
         return _gated(pod)
     # The scheduler appends why preemption would not help either, which only repeats the cause.
@@ -54,15 +55,14 @@ def unscheduled(pod: Subject) -> Verdict | None:
     return _unschedulable(pod, message)
 
 
-def _bound_to_nothing(pod: Subject) -> Verdict | None:
+def _bound_to_missing_node(pod: Subject) -> Verdict | None:
     name = pod.text("spec.nodeName")
     is_untouched = pod.text("status.phase") == "Pending" and not pod.conditions()
     if not name or not is_untouched or pod.find(*NODE, name, "") or not pod.every(NODE):
         return None
-    # It cannot be given long: Kubernetes deletes such a pod within a minute.
-    return replace(
-        pod.blocked("NodeNotFound", f"its nodeName {name} is no node of this cluster"), hopeless=True
-    )
+    # There is no grace period, because Kubernetes deletes such a pod within a minute.
+    blocked = pod.blocked("NodeNotFound", f"its nodeName {name} is no node of this cluster")
+    return replace(blocked, hopeless=True)
 
 
 def _unschedulable(pod: Subject, message: str) -> Verdict:
@@ -72,29 +72,35 @@ def _unschedulable(pod: Subject, message: str) -> Verdict:
             pod.link(pod.find("", "PersistentVolumeClaim", claim))
     nodes = pod.every(NODE)
     candidates = [node for node in nodes if could_ever_fit(pod, node)]
-    if all(map(pressure_on, candidates)):
-        # The scheduler speaks only of a taint. What the node lacks, only the node says.
+    if all(pressure_on(node) for node in candidates):
+        # The scheduler mentions only a taint. The node's own verdict says what it has run out of.
         for node in candidates:
             pod.link(node)
-    scarce = [
-        f"{amount:g} {name}"
-        for name, amount in requests_of(pod).items()
-        if "/" in name and f"Insufficient {name}" in message
-    ]
+    blocked = pod.blocked("Unschedulable", _with_what_it_asks_for(pod, message))
+    return replace(blocked, hopeless=bool(nodes) and not candidates)
+
+
+def _with_what_it_asks_for(pod: Subject, message: str) -> str:
+    """Add the extended resources and the nodeSelector that the scheduler's message complains of."""
+    scarce = []
+    for name, amount in requests_of(pod).items():
+        is_extended_resource = "/" in name
+        if is_extended_resource and f"Insufficient {name}" in message:
+            scarce.append(f"{amount:g} {name}")
     if scarce:
         message = f"{message.removesuffix('.')}; it asks for {', '.join(scarce)}"
     selector = pod.mapping("spec.nodeSelector")
     if selector and "affinity/selector" in message:
         labels = ", ".join(f"{name}={value}" for name, value in selector.items())
         message = f"{message.removesuffix('.')}; its nodeSelector is {labels}"
-    return replace(pod.blocked("Unschedulable", message), hopeless=bool(nodes) and not candidates)
+    return message
 
 
 def _gated(pod: Subject) -> Verdict:
     gates = [fields.text(gate, "name") for gate in pod.items("spec.schedulingGates")]
     gated = pod.waiting("SchedulingGated", f"SchedulingGated by {', '.join(gates)}")
-    is_kueues = pod.label(QUEUE_LABEL) or any(gate.startswith(f"{WORKLOAD.group}/") for gate in gates)
-    if not is_kueues:
+    is_gated_by_kueue = pod.label(QUEUE_LABEL) or any(gate.startswith(f"{WORKLOAD.group}/") for gate in gates)
+    if not is_gated_by_kueue:
         return replace(gated, state="blocked")
     pod.needs_operators_of.append(WORKLOAD)
     # An elastic job's further pods wait for a Workload of their owner's.
@@ -106,7 +112,7 @@ def _gated(pod: Subject) -> Verdict:
         # A group of pods gets its Workload once it is complete.
         return gated
     since = max([pod.created, *(each.since for each in admissions)])
-    return pod.overdue(since, SHORT_STEP, gated)
+    return pod.overdue(since, RECONCILE_LIMIT, gated)
 
 
 def _workloads_around(pod: Subject) -> list[Entry]:
@@ -116,7 +122,7 @@ def _workloads_around(pod: Subject) -> list[Entry]:
     return found
 
 
-def _unconsidered(pod: Subject) -> Verdict | None:
+def _ignored_by_scheduler(pod: Subject) -> Verdict | None:
     """A pod that names a scheduler which is not there gets no condition and no event."""
     scheduler = pod.text("spec.schedulerName")
     marks = [*pod.mapping("metadata.labels"), *pod.mapping("metadata.annotations")]
@@ -124,4 +130,4 @@ def _unconsidered(pod: Subject) -> Verdict | None:
     if scheduler in ("", "default-scheduler") or in_a_gang or pod.events():
         return None
     ignored = pod.waiting("Pending", f"no scheduler called {scheduler} has looked at it")
-    return pod.overdue(pod.created, SHORT_STEP, ignored)
+    return pod.overdue(pod.created, RECONCILE_LIMIT, ignored)

@@ -1,4 +1,4 @@
-"""Which place a pod has in a distributed job."""
+"""A pod's rank in a distributed job."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _REPLICA_INDEX = "training.kubeflow.org/replica-index"
 
 
 def rank_of(pod: Object) -> int | None:
-    """Its node rank in a PyTorch job, or else its index in its Job or role. None if it has neither."""
+    """A pod's node rank in a PyTorch job, or else its index in its Job or role. None if it has neither."""
     for text in (
         fields.text(_rank_variable(pod), "value"),
         fields.text(pod, "metadata.annotations", _COMPLETION_INDEX),
@@ -24,7 +24,7 @@ def rank_of(pod: Object) -> int | None:
 
 
 def torch_rank_of(pod: Object) -> int | None:
-    """None unless the pod is a node of a PyTorch job."""
+    """A pod's node rank; None unless the pod is a node of a PyTorch job."""
     return rank_of(pod) if _rank_variable(pod) else None
 
 

@@ -8,13 +8,14 @@ from ..model import Verdict
 from .clocks import ended_at
 from .entry import Entry
 from .groups import group_of, template_of
-from .overdue import SHORT_STEP
+from .overdue import RECONCILE_LIMIT
 from .subject import Subject
-from .suspensions import suspension as suspension
 from .traits import traits_of
 
 #: How long a refusal must stand. A webhook or a missing service account can refuse a healthy pod once.
 GRACE = 5.0
+_CREATED = ("SuccessfulCreate", "SuccessfulCreatePod")
+_NOT_CREATED = ("FailedCreate", "FailedToCreate")
 _QUOTA = re.compile(r"exceeded quota|insufficient quota")
 _TRANSIENT = re.compile(
     r"Internal error|failed calling webhook|connection refused|[Tt]ime(d )?out|deadline exceeded"
@@ -28,62 +29,73 @@ def is_transient(message: str) -> bool:
 
 
 def is_current(pod: Entry) -> bool:
+    """Whether a pod has not ended and is not being deleted."""
     return not pod.terminating and pod.text("status.phase") not in ("Failed", "Succeeded")
 
 
 def is_up(pod: Entry) -> bool:
+    """Whether a pod is current and ready."""
     return is_current(pod) and pod.condition("Ready").true
 
 
 def count_pods(obj: Subject, pods: list[Entry], wanted: int, noun: str = "pods", *reasons: str) -> Verdict:
-    """Ready if there are as many current pods as wanted. Pods that were replaced become history.
+    """Ready if there are as many current pods as wanted. Pods that have been replaced are ignored.
 
     `reasons` are those of further events that say why a pod is missing.
     """
     current = [pod for pod in pods if is_current(pod)]
+    past = [pod for pod in pods if not is_current(pod)]
     newest = max((pod.created for pod in current), default=0.0)
-    obj.ignore(
-        pod
-        for pod in pods
-        if not is_current(pod)
-        and (len(current) >= wanted or (newest > pod.created + 1 and newest >= ended_at(pod) - 1))
-    )
+    if len(current) >= wanted:
+        obj.ignore(past)
+    else:
+        obj.ignore(pod for pod in past if _was_replaced(pod, newest))
+
     if len(current) > wanted:
         return obj.waiting("ScalingDown", f"has {len(current)} {noun} and should have {wanted}")
-    message = f"{sum(map(is_up, current))} of {wanted} {noun} are ready"
+    ready = [pod for pod in current if is_up(pod)]
+    message = f"{len(ready)} of {wanted} {noun} are ready"
     if len(current) == wanted:
         return obj.ready(message=message)
     return refusal(obj, newest, *reasons) or obj.waiting("PodsMissing", message)
 
 
+def _was_replaced(pod: Entry, newest_created: float) -> bool:
+    """Whether a sibling was created after this pod had ended. Stamps may be off by a second."""
+    return newest_created > pod.created + 1 and newest_created >= ended_at(pod) - 1
+
+
 def refusal(obj: Subject, newest_child: float = 0.0, *reasons: str) -> Verdict | None:
-    """The verdict on an owner whose attempts to create a child are being refused."""
+    """The verdict on an owner whose attempts to create a child are being refused; None if they are not.
+
+    `newest_child` is when it last created one. `reasons` are those of further events that report a refusal.
+    """
     condition = obj.condition("ReplicaFailure")
     if condition.true and "Delete" not in condition.reason:
         return refused(obj, condition.reason or "FailedCreate", condition.message, condition.since)
+
     events = obj.events()
-    created = (*_CREATED, *traits_of(obj.key.kind).creation_events)
-    moved_on = max([newest_child, *(event.last for event in events if event.reason in created)])
-    failures = [
-        event
-        for event in events
-        if (event.reason.startswith(("FailedCreate", "FailedToCreate")) or event.reason in reasons)
-        and event.last > max(moved_on, obj.memory().changed_at)
-    ]
+    success_reasons = (*_CREATED, *traits_of(obj.key.kind).creation_events)
+    successes = [event.last for event in events if event.reason in success_reasons]
+    progress_at = max(newest_child, obj.memory().changed_at, *successes)
+    failures = []
+    for event in events:
+        is_refusal = event.reason.startswith(_NOT_CREATED) or event.reason in reasons
+        if is_refusal and event.last > progress_at:
+            failures.append(event)
     if not failures:
         return None
-    return refused(obj, failures[-1].reason, failures[-1].message, min(each.first for each in failures))
-
-
-_CREATED = ("SuccessfulCreate", "SuccessfulCreatePod")
+    latest = failures[-1]
+    return refused(obj, latest.reason, latest.message, min(event.first for event in failures))
 
 
 def refused(obj: Subject, reason: str, message: str, since: float) -> Verdict:
+    """Judge a refusal by its message: a quota blocks, a transient error waits, and any other is an error."""
     message = " ".join(message.removeprefix(f"{reason}\n").split())
     if _QUOTA.search(message):
         return obj.blocked(reason, message)
     if is_transient(message):
-        return obj.overdue(since, SHORT_STEP, obj.waiting(reason, message))
+        return obj.overdue(since, RECONCILE_LIMIT, obj.waiting(reason, message))
     return obj.after(since or obj.first_seen, GRACE, obj.error(reason, message))
 
 

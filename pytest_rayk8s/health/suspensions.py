@@ -1,4 +1,4 @@
-"""A suspended object: who will lift the suspension? Its user, a queue that has not admitted it, or nobody."""
+"""The verdict on a suspended object, which depends on who will resume it: its user, its queue, or nobody."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from ..model import QUEUE_LABEL, WORKLOAD, Kind, Verdict
 from .entry import Entry
-from .overdue import SHORT_STEP
+from .overdue import RECONCILE_LIMIT
 from .subject import Subject
 from .traits import traits_of
 
-_MEANT_FOR_A_QUEUE = re.compile(r"kueue[^/]*/(local-?)?queue([-_.]?name)?", re.I)
+#: Matches Kueue's queue label, and the usual misspellings of it.
+_LIKE_QUEUE_LABEL = re.compile(r"kueue[^/]*/(local-?)?queue([-_.]?name)?", re.I)
 
 
 def suspension(obj: Subject, suspended: object) -> Verdict | None:
@@ -22,16 +23,16 @@ def suspension(obj: Subject, suspended: object) -> Verdict | None:
         obj.needs_operators_of.append(WORKLOAD)
     if suspended is not True:
         return None
-    leaving = [child for child in obj.children() if traits_of(child.key.kind).runs_pods]
-    obj.ignore(leaving)
+    workers = [child for child in obj.children() if traits_of(child.key.kind).runs_pods]
+    obj.ignore(workers)
     if is_queued:
-        return _in_its_queue(obj, workloads)
-    if not all(map(_stays_idle, leaving)):
+        return _queued(obj, workloads)
+    if not all(map(_stays_idle, workers)):
         return obj.waiting("Suspending", "is being suspended")
-    strays = [name for name in obj.mapping("metadata.labels") if _MEANT_FOR_A_QUEUE.fullmatch(str(name))]
-    if strays and QUEUE_LABEL not in strays:
+    queue_labels = [name for name in obj.mapping("metadata.labels") if _LIKE_QUEUE_LABEL.fullmatch(str(name))]
+    if queue_labels and QUEUE_LABEL not in queue_labels:
         return obj.blocked(
-            "Suspended", f"is suspended in no queue: its label {strays[0]} is not {QUEUE_LABEL}"
+            "Suspended", f"is suspended in no queue: its label {queue_labels[0]} is not {QUEUE_LABEL}"
         )
     return replace(obj.ready("Suspended", "is suspended"), phase="suspended")
 
@@ -44,7 +45,8 @@ def stopped(obj: Subject) -> Verdict:
     return replace(obj.ready("Stopped", "is stopped"), phase="suspended")
 
 
-def _in_its_queue(obj: Subject, workloads: list[Entry]) -> Verdict:
+def _queued(obj: Subject, workloads: list[Entry]) -> Verdict:
+    """The verdict on a suspended object that Kueue should resume."""
     queued = obj.waiting("Suspended", "waits to be admitted by its queue")
     changed_at = obj.memory().changed_at
     if not workloads:
@@ -54,13 +56,13 @@ def _in_its_queue(obj: Subject, workloads: list[Entry]) -> Verdict:
             "Suspended", "is suspended, and Kueue has made no Workload that would resume it"
         )
         since = max(obj.created, changed_at, obj.last_change_of(WORKLOAD))
-        return obj.overdue(since, SHORT_STEP, unqueued)
+        return obj.overdue(since, RECONCILE_LIMIT, unqueued)
     unfinished = [each for each in workloads if not each.condition("Finished").true]
     if not unfinished or not all(map(_is_admitted_here, unfinished)) or _runs_elsewhere(obj):
         return queued
     admitted_at = max(each.condition("Admitted").since for each in unfinished)
     admitted = obj.waiting("Suspended", "is still suspended, though its queue has admitted it")
-    return obj.overdue(max(admitted_at, changed_at), SHORT_STEP, admitted)
+    return obj.overdue(max(admitted_at, changed_at), RECONCILE_LIMIT, admitted)
 
 
 def _is_admitted_here(workload: Entry) -> bool:

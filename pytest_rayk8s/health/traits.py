@@ -47,7 +47,7 @@ _traits: dict[Kind, Traits] = {}
 
 
 def declare(kind: Kind, given: dict[str, Any], *, built_in: bool) -> None:
-    """Record a rule's traits. A user's lie over the built-in ones, whichever is declared first."""
+    """Record a rule's traits. A user's override the built-in ones, whichever is declared first."""
     declared = _built_in if built_in else _users
     declared[kind] = given
     _traits[kind] = Traits(**(_built_in.get(kind, {}) | _users.get(kind, {})))
@@ -80,7 +80,10 @@ def all_traits() -> dict[Kind, Traits]:
 
 def role_labels() -> tuple[str, ...]:
     """Every label that names a pod's role, over all rules."""
-    return tuple(sorted({label for traits in all_traits().values() for label in traits.role_labels}))
+    labels: set[str] = set()
+    for traits in all_traits().values():
+        labels.update(traits.role_labels)
+    return tuple(sorted(labels))
 
 
 def roles_of(obj: Object) -> set[str]:

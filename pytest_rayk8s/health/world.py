@@ -1,4 +1,4 @@
-"""The objects that are known, indexed for the rules, and the facts that they no longer show."""
+"""All known objects, indexed for the rules, with the facts that their latest versions do not show."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .groups import group_of, template_of
 from .traits import traits_of
 
 EVENT_KINDS = (EVENT, Kind("events.k8s.io", "Event"))
-#: What a verdict may depend on, besides uids, keys and kinds.
+#: Besides uids, keys and kinds, a verdict may depend on the operators and on which kinds cannot be read.
 OPERATORS = "operators"
 UNREADABLE = "unreadable"
 
@@ -38,6 +38,8 @@ class Operator(NamedTuple):
 
 
 class OperatorLine(NamedTuple):
+    """An error that an operator logged about an object."""
+
     operator: str
     text: str
 
@@ -67,7 +69,11 @@ _NOTHING = Memory()
 
 
 class World:
-    """Every change adds to `touched` the uids, keys and kinds whose readers must look again."""
+    """The objects that the rules can see.
+
+    Every change adds the uids, keys and kinds that it affects to `touched`. `Judge` reads that set to find
+    the verdicts that are out of date.
+    """
 
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
@@ -80,6 +86,7 @@ class World:
         self.last_change: dict[Kind, float] = {}
         self._unreadable: set[tuple[Kind, str]] = set()
         self.touched: set[Hashable] = set()
+        #: The exits that were found since this list was last emptied.
         self.new_exits: list[Exit] = []
         self._deleted: set[Key] = set()
         self._children: dict[str, dict[str, Entry]] = defaultdict(dict)
@@ -87,7 +94,7 @@ class World:
         self._memory: dict[str, Memory] = defaultdict(Memory)
 
     def known(self, uid: str) -> Entry | None:
-        """An object that exists, or once did."""
+        """Return an object that exists or has been deleted; None if it was never seen."""
         return self.entries.get(uid) or self.departed.get(uid)
 
     def was_deleted(self, key: Key) -> bool:
@@ -102,46 +109,58 @@ class World:
         return sorted(found, key=lambda event: event.last)
 
     def memory(self, uid: str) -> Memory:
+        """Return what is remembered of an object, for reading only. Use `remember` to change it."""
         return self._memory.get(uid, _NOTHING)
 
     def remember(self, uid: str) -> Memory:
+        """Return an object's memory for the caller to change, and outdate the object's verdict."""
         self.touched.add(uid)
         return self._memory[uid]
 
     def lineage(self, uid: str) -> Iterator[str]:
-        """The uid and those of all its owners, at any height."""
-        seen, pending = set(), [uid]
+        """Yield the uid, and then those of its owners, their owners, and so on."""
+        seen = set()
+        pending = [uid]
         while pending:
-            if (current := pending.pop()) not in seen:
-                seen.add(current)
-                yield current
-                entry = self.known(current)
-                pending.extend(entry.owners if entry else ())
+            current = pending.pop()
+            if current in seen:
+                continue
+            seen.add(current)
+            yield current
+            entry = self.known(current)
+            if entry:
+                pending.extend(entry.owners)
 
     def tree(self, uid: str) -> Iterator[Entry]:
-        """The object and everything that it owns, at any depth."""
-        seen, pending = set(), [self.entries[uid]] if uid in self.entries else []
+        """Yield the object and everything that it owns, at any depth."""
+        if uid not in self.entries:
+            return
+        seen = set()
+        pending = [self.entries[uid]]
         while pending:
-            if (entry := pending.pop()).uid not in seen:
-                seen.add(entry.uid)
-                yield entry
-                pending.extend(self.children(entry.uid))
+            entry = pending.pop()
+            if entry.uid in seen:
+                continue
+            seen.add(entry.uid)
+            yield entry
+            pending.extend(self.children(entry.uid))
 
     def is_root(self, entry: Entry) -> bool:
-        """Nothing in its namespace answers for it. In a ring of owners, every member is a root."""
+        """Whether the object has no owner in its namespace. In a cycle of owners, every member is a root."""
         if any(uid in self.departed for uid in entry.owners):
             return False
         owners = [uid for uid in entry.owners if uid in self.entries and self.entries[uid].namespace]
         return all(entry.uid in self.lineage(owner) for owner in owners)
 
     def put(self, obj: Object, now: float) -> Entry:
+        """Add an object, or replace it with a newer version."""
         entry = Entry(obj, now)
         old = self.entries.get(entry.uid)
         if old:
             entry.first_seen = old.first_seen
             self.last_change[entry.key.kind] = now
             if old.owners != entry.owners or old.key != entry.key:
-                self._unlink(old)
+                self._remove_from_indexes(old)
         self.departed.pop(entry.uid, None)
         self.entries[entry.uid] = self.by_kind[entry.key.kind][entry.uid] = entry
         self.by_namespace[entry.namespace][entry.uid] = entry
@@ -152,6 +171,7 @@ class World:
         self._deleted.discard(entry.key)
         for owner in entry.owners:
             self._children[owner][entry.uid] = entry
+            # A new child shows that the operator has got past the errors that it logged.
             if not old and self.memory(owner).operator_lines:
                 self._memory[owner].operator_lines.clear()
         self.touched.update((entry.uid, entry.key, entry.key.kind, *entry.owners))
@@ -165,9 +185,10 @@ class World:
         return entry
 
     def remove(self, obj: Object, now: float) -> None:
+        """Record an object's deletion."""
         last = Entry(obj, now)
         entry = self.entries.pop(last.uid, None) or Entry(obj, now)
-        self._unlink(entry)
+        self._remove_from_indexes(entry)
         self.departed[entry.uid] = last
         last.object = {}
         if entry.key.kind in EVENT_KINDS:
@@ -183,7 +204,7 @@ class World:
         """Forget a namespace altogether, and give the uids that were in it."""
         uids = [uid for uid, entry in self.departed.items() if entry.namespace == namespace]
         for entry in list(self.by_namespace[namespace].values()):
-            self._unlink(self.entries.pop(entry.uid))
+            self._remove_from_indexes(self.entries.pop(entry.uid))
             uids.append(entry.uid)
         del self.by_namespace[namespace]
         self._unreadable = {(kind, where) for kind, where in self._unreadable if where != namespace}
@@ -194,6 +215,7 @@ class World:
         return uids
 
     def forgive(self, exit: Exit) -> None:
+        """Stop counting a container's exits so far. Later ones count again."""
         exit.forgiven = exit.count
         self.touched.add(exit.pod.uid)
         self.touched.update(self.lineage(exit.pod.uid))
@@ -206,7 +228,7 @@ class World:
         return self._unreadable.isdisjoint([(kind, namespace), (kind, "")])
 
     def note_log(self, uid: str, container: str, log: str) -> None:
-        """Take in the log of a container's last failed run. A scripted one comes before its exit."""
+        """Record the log of a container's last failed run. A simulated pod's log arrives before its exit."""
         if not self.known(uid):
             return
         ending = self.remember(uid).log_endings[container] = ending_of(log)
@@ -216,7 +238,7 @@ class World:
             self.touched.update(self.lineage(uid))
 
     def note_exits(self, pod: Entry) -> None:
-        """Remember the exits in a version of a pod that is not itself kept."""
+        """Record the exits that a version of a pod shows, without keeping that version."""
         self._note_exits(pod, watched=pod.uid in self.entries)
 
     def _note_exits(self, pod: Entry, *, watched: bool) -> None:
@@ -229,7 +251,7 @@ class World:
             if exit.came_with_node_restart:
                 exit.forgiven += 1
             exit.liveness = any(_is_liveness_kill(event, exit) for event in self.events(pod.uid))
-            # Until its own log comes, it is likely to have failed as it did before.
+            # Until this exit's log arrives, assume that the container failed as it did the last time.
             exit.log_ending = self.memory(pod.uid).log_endings.get(exit.container)
             for uid in (pod.uid, *pod.owners):
                 self.remember(uid).exits[slot] = exit
@@ -267,13 +289,14 @@ class World:
             self._note_old_pods(old, new)
 
     def _note_old_pods(self, old: Entry, new: Entry) -> None:
+        """For each pod whose template has just been replaced, record the template that it was made from."""
         groups = {pod.uid: group_of(pod) for pod in self.children(new.uid) if pod.key.kind == POD}
         replaced = _replaced_templates(old, new, set(groups.values()))
         for uid, group in groups.items():
             if group in replaced and self.memory(uid).made_from is None:
                 self.remember(uid).made_from = replaced[group]
 
-    def _unlink(self, entry: Entry) -> None:
+    def _remove_from_indexes(self, entry: Entry) -> None:
         self.by_kind[entry.key.kind].pop(entry.uid, None)
         self.by_namespace[entry.namespace].pop(entry.uid, None)
         if entry.key in self.by_key and self.by_key[entry.key].uid == entry.uid:

@@ -6,7 +6,7 @@ from ... import fields
 from ...fields import Object
 from ...model import SEVERITY, Verdict
 from ..entry import Condition
-from ..overdue import SHORT_STEP
+from ..overdue import RECONCILE_LIMIT
 from ..registry import rule
 from ..replicas import GRACE
 from ..subject import Subject
@@ -15,7 +15,7 @@ GROUP = "gateway.networking.k8s.io"
 #: The words for "no controller has decided yet".
 _UNDECIDED = ("Pending", "NotReconciled", "Waiting")
 #: A cloud's load balancer takes minutes. On kind none ever comes.
-_ADDRESS_STEP = 300.0
+_ADDRESS_LIMIT = 300.0
 
 
 def _conditions_of(holder: Object) -> dict[str, Condition]:
@@ -48,7 +48,7 @@ def _words(condition: Condition, prefix: str = "") -> tuple[str, str]:
 
 def _untaken(obj: Subject, message: str) -> Verdict:
     since = max(obj.created, obj.memory().changed_at)
-    return obj.overdue(since, SHORT_STEP, obj.waiting("Pending", message))
+    return obj.overdue(since, RECONCILE_LIMIT, obj.waiting("Pending", message))
 
 
 def _worst(verdicts: list[Verdict | None]) -> Verdict | None:
@@ -80,9 +80,9 @@ def gateway(obj: Subject) -> Verdict:
     if not obj.condition("Accepted").true and not programmed.false:
         return _untaken(obj, f"no controller has taken its class, {obj.text('spec.gatewayClassName')}")
     if programmed.reason in ("Invalid", "AddressNotUsable"):
-        return obj.overdue(programmed.since, SHORT_STEP, obj.waiting(*_words(programmed)))
+        return obj.overdue(programmed.since, RECONCILE_LIMIT, obj.waiting(*_words(programmed)))
     waiting = obj.waiting(*_words(programmed)) if programmed.status else obj.waiting("NotProgrammed")
-    return obj.overdue(max(programmed.since, obj.created), _ADDRESS_STEP, waiting)
+    return obj.overdue(max(programmed.since, obj.created), _ADDRESS_LIMIT, waiting)
 
 
 @rule(GROUP, "HTTPRoute")

@@ -9,8 +9,9 @@ from ... import fields
 from ...fields import Object
 from ...model import Phase, Verdict
 from ..registry import rule
-from ..replicas import count_pods, is_current, refusal, suspension
+from ..replicas import count_pods, is_current, refusal
 from ..subject import Subject
+from ..suspensions import suspension
 
 # JobSet's webhook does this by design, for exclusive placement. Only its message tells.
 _FOLLOWER_REFUSED = re.compile(r"denied the request: .*(follower|leader) pod")

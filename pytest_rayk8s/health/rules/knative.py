@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ...model import Verdict
 from ..entry import Condition, Entry
-from ..overdue import SHORT_STEP
+from ..overdue import RECONCILE_LIMIT
 from ..registry import rule
 from ..replicas import is_current, refused
 from ..subject import Subject
@@ -16,7 +16,7 @@ from ..subject import Subject
 GROUP = "serving.knative.dev"
 #: It waits for its network layer, which may not be installed at all.
 _NETWORK_STEPS = ("IngressNotConfigured", "Uninitialized")
-_NETWORK_STEP = 300.0
+_NETWORK_LIMIT = 300.0
 
 
 def _settled(obj: Subject) -> Verdict | None:
@@ -32,7 +32,7 @@ def _settled(obj: Subject) -> Verdict | None:
         return None
     waiting = obj.waiting(ready.reason or "Deploying", ready.message)
     if ready.reason in _NETWORK_STEPS:
-        return obj.overdue(ready.since, _NETWORK_STEP, waiting)
+        return obj.overdue(ready.since, _NETWORK_LIMIT, waiting)
     return waiting
 
 
@@ -52,7 +52,7 @@ def not_ready(obj: Subject, *, has_witness: bool) -> Verdict:
     if reason == "Unschedulable":
         return obj.blocked(reason, cause.message)
     if reason == "RevisionMissing":
-        return obj.overdue(cause.since, SHORT_STEP, obj.waiting(reason, cause.message))
+        return obj.overdue(cause.since, RECONCILE_LIMIT, obj.waiting(reason, cause.message))
     return refused(obj, reason, cause.message, cause.since)
 
 

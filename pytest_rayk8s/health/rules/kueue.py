@@ -17,7 +17,7 @@ _NEEDS_A_CHANGE = re.compile(
     r"|is stopped|not found|no flavor|LimitRange|validation failed|does not support|supports only"
 )
 #: Long enough for the evicted pods' grace period.
-_REQUEUE_STEP = 300.0
+_REQUEUE_LIMIT = 300.0
 _MISCONFIGURED = ("Inadmissible", "Misconfigured", "NoMatchingFlavor", "ExceedsMaxQuota", "Suspended")
 
 
@@ -68,7 +68,7 @@ def _not_requeued(obj: Subject, evicted: Condition) -> Verdict:
     requeue_at = obj.moment("status.requeueState.requeueAt")
     if not requeue_at and not obj.condition("QuotaReserved").true:
         return waiting
-    return obj.overdue(max(evicted.since, requeue_at), _REQUEUE_STEP, waiting)
+    return obj.overdue(max(evicted.since, requeue_at), _REQUEUE_LIMIT, waiting)
 
 
 def _pending(obj: Subject, condition: Condition) -> Verdict:

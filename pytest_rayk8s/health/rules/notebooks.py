@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...model import Verdict
-from ..overdue import SHORT_STEP
+from ..overdue import RECONCILE_LIMIT
 from ..registry import rule
 from ..subject import Subject
 from ..suspensions import stopped
@@ -18,7 +18,7 @@ def notebook(obj: Subject) -> Verdict:
     annotations = obj.mapping("metadata.annotations")
     if annotations.get(_STOPPED) == _LOCK:
         locked = obj.waiting("Locked", f"is held by {_LOCK}")
-        return obj.overdue(obj.created, 2 * SHORT_STEP, locked)
+        return obj.overdue(obj.created, 2 * RECONCILE_LIMIT, locked)
     if _STOPPED in annotations:
         return stopped(obj)
     # Its conditions are copies of its pod's, and some versions keep the old ones too.

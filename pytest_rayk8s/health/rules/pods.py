@@ -89,10 +89,10 @@ def _current(obj: Subject) -> Verdict:
     crashed = judge_exits(exits, obj.now)
     if crashed:
         obj.has_stood(max(exit.finished for exit in exits), RECENT)
-        return containers.outlived(obj) or crashed
+        return containers.partly_ended(obj) or crashed
     if stuck:
         return stuck[0]
-    return containers.outlived(obj) or unscheduled(obj) or _running(obj, statuses)
+    return containers.partly_ended(obj) or unscheduled(obj) or _running(obj, statuses)
 
 
 def _running(obj: Subject, statuses: list[Object]) -> Verdict:

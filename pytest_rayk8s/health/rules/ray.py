@@ -11,8 +11,9 @@ from ...ray_probes import is_quick_probe
 from ..clocks import on_our_clock
 from ..entry import Entry
 from ..registry import rule
-from ..replicas import count_pods, is_current, is_up, outdated_pods, refused, suspension
+from ..replicas import count_pods, is_current, is_up, outdated_pods, refused
 from ..subject import Subject
+from ..suspensions import suspension
 
 OPERATORS = ("kuberay-operator",)
 _NODE_TYPE = "ray.io/node-type"
@@ -21,9 +22,9 @@ _GROUP = "ray.io/group"
 _HEAD_OBSTACLES = ("AutoscalerServiceAccountNotFound", "MTLSFailedToReconcile", "NetworkPolicyNameCollision")
 _GCS_WAIT = "wait-gcs-ready"
 #: That init container has a fifth of a core, and a starved machine can take a minute over two tries.
-_GCS_STEP = 90.0
+_GCS_LIMIT = 90.0
 #: Ray itself starts within a minute or so on the busiest machine.
-_START_STEP = 300.0
+_START_LIMIT = 300.0
 
 
 def ray_group(pod: Entry) -> str:
@@ -130,7 +131,7 @@ def _put_clocks_on_pods(obj: Subject, heads: list[Entry]) -> None:
         began = _running_since(pod, "status.initContainerStatuses", _GCS_WAIT)
         if began:
             message = f"container {_GCS_WAIT} cannot reach the head, though Pod/{head.name} is ready"
-            stuck = obj.overdue(max(began, head_up_at), _GCS_STEP, obj.waiting("HeadUnreachable", message))
+            stuck = obj.overdue(max(began, head_up_at), _GCS_LIMIT, obj.waiting("HeadUnreachable", message))
             if stuck.state == "blocked":
                 obj.overrule(pod, replace(stuck, container=_GCS_WAIT))
 
@@ -147,7 +148,7 @@ def _put_clock_on_head(obj: Subject, head: Entry) -> None:
         return
     message = f"container {name} does not pass KubeRay's probes: {probes[-1].message.strip()}"
     stuck = obj.overdue(
-        max(began, head.condition("Ready").since), _START_STEP, obj.waiting("Unhealthy", message)
+        max(began, head.condition("Ready").since), _START_LIMIT, obj.waiting("Unhealthy", message)
     )
     if stuck.state == "blocked":
         obj.overrule(head, replace(stuck, container=name))

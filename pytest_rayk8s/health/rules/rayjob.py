@@ -8,17 +8,18 @@ from ... import fields
 from ...model import RAY_CLUSTER, Verdict
 from ..digest import plain, summarize
 from ..entry import Entry
-from ..overdue import SHORT_STEP
+from ..overdue import RECONCILE_LIMIT
 from ..registry import rule
-from ..replicas import is_current, is_up, refusal, refused, suspension
+from ..replicas import is_current, is_up, refusal, refused
 from ..subject import Subject
+from ..suspensions import suspension
 from .ray import OPERATORS, cluster_roles, invalid_spec, ray_group, ready_at, up_since
 from .ray_resources import amounts_in, lacking
 
 # KubeRay 1.0 has no failed state, and tries these again.
 _OLD_SETBACKS = ("FailedToGetOrCreateRayCluster", "FailedJobDeploy")
 #: From a ready cluster to its submitter.
-_SUBMIT_STEP = 120.0
+_SUBMIT_LIMIT = 120.0
 _SUBMISSION_MODES = ("", "K8sJobMode", "HTTPMode", "InteractiveMode", "SidecarMode")
 
 
@@ -125,7 +126,7 @@ def _dashboard_unreachable(obj: Subject, cluster_up_at: float) -> Verdict | None
         return None
     message = "the Ray job is not submitted yet: KubeRay cannot reach the dashboard of its cluster"
     since = max(failing_since, cluster_up_at, *map(ready_at, submitters))
-    return obj.overdue(since, SHORT_STEP, obj.waiting("DashboardUnreachable", message))
+    return obj.overdue(since, RECONCILE_LIMIT, obj.waiting("DashboardUnreachable", message))
 
 
 def _not_submitted(obj: Subject, waiting: Verdict, since: float) -> Verdict:
@@ -133,12 +134,12 @@ def _not_submitted(obj: Subject, waiting: Verdict, since: float) -> Verdict:
     mode = obj.text("spec.submissionMode")
     if mode not in _SUBMISSION_MODES:
         unknown = f"{waiting.message}: KubeRay knows no submissionMode {mode}"
-        return obj.overdue(since, SHORT_STEP, replace(waiting, message=unknown))
+        return obj.overdue(since, RECONCILE_LIMIT, replace(waiting, message=unknown))
     if waiting.reason == "Waiting":
-        return obj.overdue(since, SHORT_STEP, waiting)
+        return obj.overdue(since, RECONCILE_LIMIT, waiting)
     if waiting.reason == "Initializing" or mode == "HTTPMode":
         stalled = f"{waiting.message}, though its cluster's pods are ready"
-        return obj.overdue(since, _SUBMIT_STEP, replace(waiting, message=stalled))
+        return obj.overdue(since, _SUBMIT_LIMIT, replace(waiting, message=stalled))
     return waiting
 
 
@@ -163,4 +164,4 @@ def _lost(obj: Subject, cluster: Entry) -> Verdict | None:
     if not ended or not heads or min(head.created for head in heads) <= submitters[0].created:
         return None
     message = f"says RUNNING, but its submitter has ended and Pod/{heads[0].name} is younger than the job"
-    return obj.after(ended[0].since or obj.first_seen, SHORT_STEP, obj.error("JobLost", message))
+    return obj.after(ended[0].since or obj.first_seen, RECONCILE_LIMIT, obj.error("JobLost", message))

@@ -11,7 +11,7 @@ from croniter import croniter
 from ... import fields
 from ...model import DEPLOYMENT, RAY_CLUSTER, Verdict
 from ..entry import Entry
-from ..overdue import SHORT_STEP
+from ..overdue import RECONCILE_LIMIT
 from ..registry import rule
 from ..replicas import refusal
 from ..subject import Subject
@@ -56,11 +56,11 @@ def ray_cron_job(obj: Subject) -> Verdict:
     if gate_is_on is False:
         return obj.blocked("Ignored", f"KubeRay ignores it without --feature-gates={_GATE}")
     due = _first_run(obj)
-    if due and obj.has_stood(due, SHORT_STEP):
+    if due and obj.has_stood(due, RECONCILE_LIMIT):
         message = f"was due at {fields.format_time(due)}, but KubeRay is not running, or ignores it"
         if not gate_is_on:
             message += f" for want of --feature-gates={_GATE}"
-        return obj.overdue(due, SHORT_STEP, obj.waiting("Ignored", message))
+        return obj.overdue(due, RECONCILE_LIMIT, obj.waiting("Ignored", message))
     if gate_is_on:
         return verdict
     return obj.waiting("NotRunYet", f"has not run yet, and will only with KubeRay's --feature-gates={_GATE}")

@@ -14,10 +14,11 @@ from ...model import SEVERITY, Verdict
 from ...suppressing import logged
 from ..digest import plain, summarize
 from ..entry import Entry
-from ..overdue import SHORT_STEP
+from ..overdue import RECONCILE_LIMIT
 from ..registry import rule
-from ..replicas import GRACE, is_current, is_up, refusal, suspension
+from ..replicas import GRACE, is_current, is_up, refusal
 from ..subject import Subject
+from ..suspensions import suspension
 from .ray import OPERATORS, cluster_roles, invalid_spec, ray_group, up_since, wanted_workers
 from .ray_resources import amounts_in, lacking
 
@@ -30,7 +31,7 @@ _SENT = ("UpdatedServeApplications", "SubmittedServeDeployment")
 _REFUSED = "FailedToUpdateServeApplications"
 _WORKERS = "spec.workerGroupSpecs"
 #: For Serve to start and take a config, and for running applications to get their endpoints.
-_SERVE_STEP = 300.0
+_SERVE_LIMIT = 300.0
 _UPDATING = "UpdatingApplications"
 # Serve says these things only in words.
 _BAD_REQUEST = re.compile(r"\b400\b|Bad Request|error converting YAML|yaml: |unmarshal")
@@ -106,12 +107,12 @@ def _not_serving(obj: Subject, starting: Verdict, cluster: Entry, *, has_applica
     is_configured = obj.get("spec.serveConfig") or application_names(obj.text("spec.serveConfigV2"))
     if not has_applications and not is_configured:
         empty = replace(starting, message="serves nothing: its serveConfigV2 lists no applications")
-        return obj.overdue(since, SHORT_STEP, empty)
+        return obj.overdue(since, RECONCILE_LIMIT, empty)
     if has_applications and obj.get("spec.excludeHeadPodFromServeSvc") and not cluster.items(_WORKERS):
         return obj.blocked(
             starting.reason, "has no endpoint: it has excludeHeadPodFromServeSvc and no workers"
         )
-    return obj.overdue(since, _SERVE_STEP, starting)
+    return obj.overdue(since, _SERVE_LIMIT, starting)
 
 
 @functools.lru_cache(maxsize=64)

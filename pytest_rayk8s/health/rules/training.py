@@ -9,8 +9,9 @@ from ...fields import Object
 from ...model import Verdict
 from ..entry import Entry
 from ..registry import rule
-from ..replicas import count_pods, is_current, refusal, suspension
+from ..replicas import count_pods, is_current, refusal
 from ..subject import Subject
+from ..suspensions import suspension
 
 _REPLICA_TYPE = "training.kubeflow.org/replica-type"
 #: The MPI operator's pods may have only this one.

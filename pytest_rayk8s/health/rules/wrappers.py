@@ -10,11 +10,12 @@ from ...model import NODE, POD, WORKLOAD, Kind, Verdict, kind_of
 from ..convention import is_passive
 from ..entry import Condition, Entry
 from ..operators import REFUSAL
-from ..overdue import SHORT_STEP
+from ..overdue import RECONCILE_LIMIT
 from ..registry import rule, rule_for
-from ..replicas import refused, suspension
+from ..replicas import refused
 from ..scheduling import fits
 from ..subject import Subject
+from ..suspensions import suspension
 from ..traits import roles_of, traits_of
 
 _SETTING = "workload.codeflare.dev.appwrapper/"
@@ -22,7 +23,7 @@ _OPERATORS = ("appwrapper-controller-manager", "codeflare-operator-manager", "mc
 #: The conditions, in either API, that say when the components were made.
 _DEPLOYED = ("ResourcesDeployed", "Dispatched")
 #: The controller tries a refused creation again for a minute before it gives the reason.
-_CREATE_STEP = 30.0
+_CREATE_LIMIT = 30.0
 
 
 def _wrapped_roles(wrapper: Object) -> set[str]:
@@ -78,7 +79,7 @@ def _missing_component(obj: Subject, templates: list[Object]) -> Verdict | None:
         missing = obj.waiting("ComponentMissing", message + _namesake_note(obj))
         stamps = [obj.created, obj.memory().changed_at, obj.last_change_of(kind)]
         stamps += [each.since for each in obj.conditions() if each.type in _DEPLOYED]
-        return obj.overdue(max(stamps), SHORT_STEP, missing)
+        return obj.overdue(max(stamps), RECONCILE_LIMIT, missing)
     return None
 
 
@@ -156,7 +157,7 @@ def _creating(obj: Subject, phase: str) -> Verdict:
             if condition.get("reason") == "ComponentCreationErrored":
                 name = f"{fields.text(component, 'kind')}/{fields.text(component, 'name')}"
                 failing = obj.waiting("CreateFailed", f"its operator cannot create {name}, or may not")
-                return obj.overdue(fields.moment(condition, "lastTransitionTime"), _CREATE_STEP, failing)
+                return obj.overdue(fields.moment(condition, "lastTransitionTime"), _CREATE_LIMIT, failing)
     return obj.waiting(phase, "is creating its components")
 
 
@@ -238,7 +239,7 @@ def _behind_others(obj: Subject) -> bool:
     for node in obj.every(NODE):
         for name, amount in node.mapping("status.allocatable").items():
             room[name] = room.get(name, 0) + (fields.quantity(amount) or 0)
-    return bool(room) and fits([{"requests": _declared_requests(obj)}], room)
+    return bool(room) and fits(_declared_requests(obj), room)
 
 
 def _declared_requests(obj: Subject) -> dict[str, float]:
