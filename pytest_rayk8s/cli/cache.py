@@ -25,7 +25,7 @@ def cache(options: argparse.Namespace) -> int:
 
 
 def _sizes() -> dict[str, int]:
-    """Of each section that has something in it."""
+    """The size in bytes of each section of the cache that is not empty."""
     sizes = {}
     seen: set[int] = set()
     for section in SECTIONS:
@@ -36,9 +36,9 @@ def _sizes() -> dict[str, int]:
 
 
 def _size_of(folder: Path, seen: set[int]) -> int:
-    """A file with several names counts once, so `seen` gathers the inodes."""
+    """A file with several hard links counts once, so `seen` collects the inodes that have been counted."""
     size = 0
-    # Another run may remove it meanwhile.
+    # Another run may remove the folder meanwhile.
     with logged(f"measure {folder}", OSError):
         for path in folder.rglob("*"):
             found = path.lstat()

@@ -21,8 +21,11 @@ from ..stacks.builtin import codeflare
 from .output import paint
 
 _GIB = 1024**3
-#: kind's own advice.
+#: The limits that kind's documentation recommends.
 _INOTIFY = {"max_user_watches": 524288, "max_user_instances": 512}
+
+#: Each level is printed in the colour of this state of a verdict.
+_COLOURED_AS = {"ok": "ready", "warning": "blocked", "error": "error"}
 
 
 class Finding(NamedTuple):
@@ -45,25 +48,28 @@ def doctor(options: argparse.Namespace) -> int:
             *_leftovers(),
         ]
     for level, what, fix in findings:
-        print(paint(f"{level:<8}", {"ok": "ready", "warning": "blocked"}.get(level, level)) + what)
+        print(paint(f"{level:<8}", _COLOURED_AS[level]) + what)
         if level != "ok":
             print(f"{'':<8}fix: {fix}")
-    return int(any(finding.level == "error" for finding in findings))
+    has_errors = any(finding.level == "error" for finding in findings)
+    return 1 if has_errors else 0
 
 
-def _judged(fine: bool, what: str, fix: str) -> Finding:
+def _ok_or_warning(fine: bool, what: str, fix: str) -> Finding:
     return Finding("ok" if fine else "warning", what, fix)
 
 
 def _machine() -> Iterator[Finding]:
     warning = codeflare.processor_warning(codeflare.CODEFLARE)
-    yield _judged(not warning, f"machine: {this_machine()}", warning)
+    yield _ok_or_warning(not warning, f"machine: {this_machine()}", warning)
 
 
 def _engine() -> Iterator[Finding]:
-    if engine := find_engine():
+    engine = find_engine()
+    installed = [name for name in ("docker", "podman") if shutil.which(name)]
+    if engine:
         yield Finding("ok", f"engine: {engine.name} answers, so auto means kind")
-    elif installed := [name for name in ("docker", "podman") if shutil.which(name)]:
+    elif installed:
         fix = f"start it, and check that `{installed[0]} ps` works for this user"
         yield Finding("warning", f"engine: {installed[0]} does not answer, so auto means embedded", fix)
     else:
@@ -94,7 +100,7 @@ def _program(name: str, own: Path | None, wanted: Wanted) -> Finding:
 
 
 def _isolation() -> Iterator[Finding]:
-    # Nothing is fetched for the sake of a look.
+    # The doctor downloads nothing, so bubblewrap is tried only if it is here already.
     has_bubblewrap = on_path("bwrap") or programs.wanted("bwrap").in_cache()
     obstacle = bubblewrap.obstacle() if has_bubblewrap else bubblewrap.known_obstacle()
     if obstacle:
@@ -108,33 +114,38 @@ def _isolation() -> Iterator[Finding]:
 
 def _memory() -> Iterator[Finding]:
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if engine := find_engine():
+    engine = find_engine()
+    if engine:
         # On a Mac the engine's virtual machine has less than the host.
-        said = engine.run("info", "--format", "{{.MemTotal}}", check=False).stdout.strip()
-        total = int(said) if said.isdecimal() else total
+        answer = engine.run("info", "--format", "{{.MemTotal}}", check=False).stdout.strip()
+        if answer.isdecimal():
+            total = int(answer)
     fix = "give it 6 GiB for Ray on kind; embedded needs 2"
-    yield _judged(total >= 6 * _GIB, f"memory: {total / _GIB:.1f} GiB", fix)
+    yield _ok_or_warning(total >= 6 * _GIB, f"memory: {total / _GIB:.1f} GiB", fix)
 
 
 def _inotify() -> Iterator[Finding]:
     for name, wanted in _INOTIFY.items():
-        if (path := Path("/proc/sys/fs/inotify", name)).exists():
+        path = Path("/proc/sys/fs/inotify", name)
+        if path.exists():
             limit = int(path.read_text())
             fix = f"for several kind nodes or clusters: sudo sysctl fs.inotify.{name}={wanted}"
-            yield _judged(limit >= wanted, f"inotify: {name} is {limit}", fix)
+            yield _ok_or_warning(limit >= wanted, f"inotify: {name} is {limit}", fix)
 
 
 def _folders() -> Iterator[Finding]:
-    for word, folder in (("cache", cache_folder()), ("state", state_folder())):
-        nearest = next(each for each in (folder, *folder.parents) if each.exists())
-        fix = f"point RAYK8S_{word.upper()}_DIR at a folder that you can write, with 5 GiB free"
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            yield Finding("error", f"{word}: {folder} cannot be written", fix)
+    for purpose, folder in (("cache", cache_folder()), ("state", state_folder())):
+        nearest_existing = next(each for each in (folder, *folder.parents) if each.exists())
+        fix = f"point RAYK8S_{purpose.upper()}_DIR at a folder that you can write, with 5 GiB free"
+        if not nearest_existing.is_dir() or not os.access(nearest_existing, os.W_OK):
+            yield Finding("error", f"{purpose}: {folder} cannot be written", fix)
         else:
-            free = shutil.disk_usage(nearest).free
-            yield _judged(free >= 5 * _GIB, f"{word}: {folder}, {free / _GIB:.0f} GiB free", fix)
+            free = shutil.disk_usage(nearest_existing).free
+            yield _ok_or_warning(free >= 5 * _GIB, f"{purpose}: {folder}, {free / _GIB:.0f} GiB free", fix)
 
 
 def _leftovers() -> Iterator[Finding]:
     stale = [record.name for record in ownership.records() if record.is_stale()]
-    yield _judged(not stale, f"left by killed runs: {', '.join(stale) or 'nothing'}", "rayk8s down --stale")
+    yield _ok_or_warning(
+        not stale, f"left by killed runs: {', '.join(stale) or 'nothing'}", "rayk8s down --stale"
+    )

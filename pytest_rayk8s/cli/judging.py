@@ -23,19 +23,21 @@ from .output import change_line, show
 _STANDARD_INPUT = "standard input"
 #: However short the time-out, reaching the cluster and listing the namespace may take this long.
 _LEAST_TO_CONNECT = 10.0
+#: A dump may hold thousands of causes, of which a message shows only the first few.
+_MOST_CAUSES_SEARCHED = 50
 
 
 def explain(options: argparse.Namespace) -> int:
     if options.kubeconfig:
         if options.file or options.at:
             raise BadInput("--kubeconfig reads a live namespace, so it goes with neither --file nor --at")
-        return _judge_live(options, offline.at_a_glance(WaitSpec(options.namespace)), timed=False)
+        return _judge_live(options, offline.instant_spec(WaitSpec(options.namespace)), timed=False)
     if not options.file and sys.stdin.isatty():
         raise BadInput("give --file, or --kubeconfig with -n, or pipe in `kubectl get -o yaml`")
     at = fields.parse_time(options.at) if options.at else None
     if at == 0:
         raise BadInput(f"--at takes a time such as 2026-01-31T12:00:00Z, not {options.at!r}")
-    with _without_collector():
+    with _without_garbage_collection():
         if options.file in (None, "-"):
             objects = from_text(read_stream(sys.stdin.buffer, _STANDARD_INPUT), _STANDARD_INPUT)
         else:
@@ -46,11 +48,14 @@ def explain(options: argparse.Namespace) -> int:
 
 def replay(options: argparse.Namespace) -> int:
     if options.file == "-":
-        name, text = _STANDARD_INPUT, read_stream(sys.stdin.buffer, _STANDARD_INPUT)
+        name = _STANDARD_INPUT
+        text = read_stream(sys.stdin.buffer, _STANDARD_INPUT)
     else:
         path = Path(options.file)
-        path = path / "timeline.jsonl" if path.is_dir() else path
-        name, text = str(path), read_file(path)
+        if path.is_dir():
+            path /= "timeline.jsonl"
+        name = str(path)
+        text = read_file(path)
     lines = read_timeline(text, name, lambda warning: print(f"warning: {warning}", file=sys.stderr))
     result = offline.replay(lines, options.target, options.namespace, options.until, options.idle_period)
     return _show_offline(result, options, timed=True)
@@ -68,7 +73,7 @@ def wait(options: argparse.Namespace) -> int:
 
 
 def _judge_live(options: argparse.Namespace, spec: WaitSpec, *, timed: bool) -> int:
-    # Imported late, since a command that reads a file needs none of them.
+    # These are slow to import, and a command that reads a file needs none of them.
     from ..handles.platform import attached
     from ..handles.targets import key_of
     from ..handles.waits import ending_within
@@ -83,8 +88,8 @@ def _judge_live(options: argparse.Namespace, spec: WaitSpec, *, timed: bool) -> 
 
     with contextlib.ExitStack() as stack:
         if timed:
-            in_all = max(options.timeout, _LEAST_TO_CONNECT)
-            stack.enter_context(ending_within(in_all, "the cluster was not reached"))
+            overall_timeout = max(options.timeout, _LEAST_TO_CONNECT)
+            stack.enter_context(ending_within(overall_timeout, "the cluster was not reached"))
         _, scope = stack.enter_context(attached(options.kubeconfig, options.namespace, options.context))
         if options.target:
             spec = replace(spec, targets=(key_of(scope, options.target),))
@@ -95,19 +100,20 @@ def _judge_live(options: argparse.Namespace, spec: WaitSpec, *, timed: bool) -> 
 
 def _show_offline(result: offline.Result, options: argparse.Namespace, *, timed: bool) -> int:
     verdict, world = result.outcome.verdict, result.tracker.world
-    # Only the objects with a message of their own have been searched for secrets so far.
-    for cause in (verdict, *verdict.others[:50]):
+    # So far only Secrets and objects with messages have been searched for secrets. Add those to be shown.
+    for cause in (verdict, *verdict.others[:_MOST_CAUSES_SEARCHED]):
         entries = [world.known(ref.uid) for ref in cause.chain]
         result.redactor.learn([entry.object for entry in entries if entry])
     if not options.json:
         for change in result.changes:
-            print(change_line(change._replace(verdict=result.redactor.verdict(change.verdict))))
+            masked = change._replace(verdict=result.redactor.verdict(change.verdict))
+            print(change_line(masked))
     log = result.tracker.log_of(verdict)
     return show(result.outcome, result.spec, log, result.redactor, as_json=options.json, timed=timed)
 
 
 @contextlib.contextmanager
-def _without_collector() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """A large dump is millions of objects that all stay, so looking for garbage would double the time."""
     gc.disable()
     try:

@@ -21,8 +21,9 @@ _COLOURS = {"ready": 32, "error": 31, "blocked": 33, "waiting": 36}
 def show(
     outcome: Outcome, spec: WaitSpec, log: str, redactor: Redactor, *, as_json: bool, timed: bool
 ) -> int:
-    """Print how a wait ended, and give the exit status."""
-    verdict, state = redactor.verdict(outcome.verdict), _STATES.get(outcome.ending, "waiting")
+    """Print how a wait ended, and return the exit status. With `timed`, say how long it took."""
+    verdict = redactor.verdict(outcome.verdict)
+    state = _STATES.get(outcome.ending, "waiting")
     if as_json:
         answer: Object = {
             "state": state,
@@ -33,7 +34,7 @@ def show(
         }
         if timed:
             answer["elapsed"] = round(outcome.elapsed, 3)
-        # The same JSON, which no CI runner takes for a command.
+        # CI runners take "##[" for a command. Escaping one "#" prevents that, and the JSON means the same.
         print(json.dumps(answer).replace("##", "#\\u0023"))
     else:
         text = inert(describe(headline(outcome, spec, timed), verdict, redactor.text(log)))
@@ -43,12 +44,16 @@ def show(
 
 
 def change_line(change: StateChange) -> str:
+    """One line of a wait's progress: the time, the new state, the target and the cause."""
     key, verdict = change.key, change.verdict
-    below = f"{verdict.culprit}: " if verdict.culprit and verdict.culprit.key != key else ""
-    words = plain(f"{key}  {below}{verdict.message or verdict.reason}").splitlines()[0]
-    return f"{change.elapsed:7.1f}s  {paint(f'{verdict.state:<7}', verdict.state)}  {inert(words)}"
+    cause = verdict.message or verdict.reason
+    if verdict.culprit and verdict.culprit.key != key:
+        cause = f"{verdict.culprit}: {cause}"
+    first_line = plain(f"{key}  {cause}").splitlines()[0]
+    state = paint(f"{verdict.state:<7}", verdict.state)
+    return f"{change.elapsed:7.1f}s  {state}  {inert(first_line)}"
 
 
 def paint(text: str, state: str) -> str:
-    wanted = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return f"\x1b[{_COLOURS[state]}m{text}\x1b[0m" if wanted else text
+    uses_colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return f"\x1b[{_COLOURS[state]}m{text}\x1b[0m" if uses_colour else text

@@ -11,15 +11,15 @@ FIXTURE = "rayk8s_platform"
 class Choice(NamedTuple):
     stack: str
     k8s: str
-    #: The test that has the platform to itself.
+    #: For a dedicated platform, the node ID of the one test that uses it.
     only_for: str = ""
-    #: The `configure=` of its markers as a JSON list, the closest last.
+    #: The `configure=` arguments of the test's markers, as a JSON list with the closest marker last.
     configure: str = ""
     #: kind's worker nodes, if a marker asks for some.
     workers: int = 0
 
 
 @functools.cache
-def choice(wanted: Choice) -> Choice:
+def interned(choice: Choice) -> Choice:
     """The same object for equal choices, because older pytest compares a fixture's parameters by identity."""
-    return wanted
+    return choice

@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from ..timing import Activity, Ledger
 
 _LEDGER: pytest.StashKey[Ledger] = pytest.StashKey()
-#: What each pytest-xdist worker has spent.
+#: The seconds that each pytest-xdist worker has spent on each activity.
 _OF_WORKERS: pytest.StashKey[list[dict[Activity, float]]] = pytest.StashKey()
 _WORKER_KEY = "rayk8s_seconds"
 
 
 def spending(config: pytest.Config, activity: Activity) -> contextlib.AbstractContextManager[None]:
-    """Time is counted only for a run that will show it."""
+    """Count the block's time towards `activity`, but only under `-v` or `--durations`, which show it."""
     if config.getoption("verbose", 0) <= 0 and config.getoption("durations", None) is None:
         return contextlib.nullcontext()
     if _LEDGER not in config.stash:
@@ -45,15 +45,23 @@ def take_from_worker(node: Any) -> None:
         node.config.stash.setdefault(_OF_WORKERS, []).append(seconds)
 
 
+def _seconds_of_each_process(config: pytest.Config) -> list[dict[Activity, float]]:
+    if _OF_WORKERS in config.stash:
+        return config.stash[_OF_WORKERS]
+    if _LEDGER in config.stash:
+        return [config.stash[_LEDGER].seconds]
+    return []
+
+
 def summary(config: pytest.Config) -> list[str]:
-    """Empty for a run that has used no platform."""
-    of_workers = config.stash.get(_OF_WORKERS, [])
-    ledgers = of_workers or ([config.stash[_LEDGER].seconds] if _LEDGER in config.stash else [])
+    """The lines to print. There are none for a run that has used no platform."""
+    ledgers = _seconds_of_each_process(config)
     if not any(seconds["platform"] for seconds in ledgers):
         return []
     from ..timing import MEANINGS
 
-    lines = [f"time, summed over {len(of_workers)} workers:" if len(of_workers) > 1 else "time:"]
+    heading = f"time, summed over {len(ledgers)} workers:" if len(ledgers) > 1 else "time:"
+    lines = [heading]
     for activity, meaning in MEANINGS.items():
         total = sum(seconds[activity] for seconds in ledgers)
         lines.append(f"  {activity:<9}{total:7.1f}s  {meaning}")

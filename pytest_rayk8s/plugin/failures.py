@@ -1,11 +1,10 @@
-"""What is done about a failed test: evidence, a short traceback, and word to GitHub Actions."""
+"""What is done about a failed test: saving evidence, completing its report, and telling GitHub Actions."""
 
 from __future__ import annotations
 
 import os
 import time
 from pathlib import Path
-from types import TracebackType
 from typing import Any
 
 import pytest
@@ -16,52 +15,60 @@ from ..health.digest import plain
 from ..masking import Redactor, inert
 from ..report import evidence, github
 from ..suppressing import logged
+from . import tracebacks
 from .options import settings_of
 from .pool import Pool
 from .run import BEGAN
 
-_PACKAGE = str(Path(__file__).parent.parent) + os.sep
+_MOST_UNREADY_OBJECTS = 10
+#: GitHub drops a job summary of more than 1 MiB.
+_MOST_SUMMARIES = 40
 
 
-def describe(
+def complete_report(
     item: pytest.Item,
     call: pytest.CallInfo[None],
     report: pytest.TestReport,
     pool: Pool,
-    further: list[WaitFailed],
+    other_failures: list[WaitFailed],
     saved_at: str | None,
 ) -> None:
-    """Complete a failed report. `saved_at` is given if it is too late to save evidence."""
+    """Shorten a failed report's traceback, and add the state of the cluster and the path of the evidence.
+
+    During teardown the sandbox is gone, so evidence cannot be saved here. `saved_at` then says where it
+    was saved earlier, and is empty if it was not.
+    """
     assert call.excinfo
     error = call.excinfo.value
-    through_us = any(str(frame.path).startswith(_PACKAGE) for frame in call.excinfo.traceback)
-    # Anything else that comes from inside this package is a bug of ours, and needs its whole traceback.
-    if through_us and isinstance(error, (Rayk8sError, ValueError, TimeoutError, pytest.fail.Exception)):
-        _shorten(item, call.excinfo, report)
+    if tracebacks.is_raised_on_purpose(call.excinfo):
+        tracebacks.shorten(item, call.excinfo, report)
     if isinstance(error, SetupError):
-        first = pool.reported.setdefault(str(error), item.nodeid)
-        if first != item.nodeid and (call.when == "setup" or "platform has died" in str(error)):
-            report.longrepr = f"SetupError: {str(error).splitlines()[0]} (in full under {first})"
+        # A platform that cannot start fails every test, and one full message is enough.
+        first_test = pool.reported.setdefault(str(error), item.nodeid)
+        is_about_platform = call.when == "setup" or "platform has died" in str(error)
+        if first_test != item.nodeid and is_about_platform:
+            report.longrepr = f"SetupError: {str(error).splitlines()[0]} (in full under {first_test})"
             return
 
     diagnosis = _diagnosis(pool, error)
     where = save(item, pool, error) if saved_at is None else saved_at
-    lines = [f"also {type(each).__name__}: {each}" for each in further]
-    if not isinstance(error, Rayk8sError) and not further:
+    lines = [f"also {type(each).__name__}: {each}" for each in other_failures]
+    if not isinstance(error, Rayk8sError) and not other_failures:
         lines += _what_is_not_ready(pool)
     if where:
         lines.append(f"evidence: {where}")
-        for properties in (report.user_properties, item.user_properties):
-            properties += [("rayk8s_diagnosis", plain(diagnosis.splitlines()[0])), ("rayk8s_evidence", where)]
+        properties = [("rayk8s_diagnosis", plain(diagnosis.splitlines()[0])), ("rayk8s_evidence", where)]
+        report.user_properties.extend(properties)
+        item.user_properties.extend(properties)
     if lines:
         _add_section(report, inert(plain("\n".join(lines))))
-    line = _line_of(item, call.excinfo)
+    line = tracebacks.failing_line(item, call.excinfo)
     details = {"message": diagnosis, "evidence": where, "file": str(item.path), "line": line}
     report.rayk8s = details  # type: ignore[attr-defined]
 
 
 def save(item: pytest.Item, pool: Pool, error: BaseException) -> str:
-    """Write the evidence, keep what the options say to keep, and give where the evidence is."""
+    """Write the evidence and return its path. Under `--rayk8s-keep failed`, also keep the platform."""
     where = collect(item, pool, error, _diagnosis(pool, error))
     if pool.session and settings_of(item.config).keep == "failed":
         pool.session.lease.keep()
@@ -71,13 +78,13 @@ def save(item: pytest.Item, pool: Pool, error: BaseException) -> str:
 
 
 def collect(item: pytest.Item, pool: Pool, error: BaseException | None, diagnosis: str) -> str:
-    """Gives where the evidence is, or why there is none. It never raises over the real failure."""
+    """Write the evidence. Return its path or why there is none: raising would hide the test's failure."""
     folder = settings_of(item.config).artifacts / evidence.folder_name(item.nodeid)
     began, offsets = item.stash.get(BEGAN, (time.time(), {}))
     try:
         evidence.begin(folder)
         evidence.write_index(folder, item.nodeid, Redactor().text(diagnosis))
-        # The namespace of the failure comes first, and has the folder itself.
+        # The namespace that failed comes first and is written to the folder itself. Others get subfolders.
         scopes = sorted(_scopes(pool), key=lambda scope: _finding_in(scope, error) is None)
         for scope in scopes:
             scope.provider.observer.learn_secrets(scope.namespace)
@@ -93,34 +100,42 @@ def collect(item: pytest.Item, pool: Pool, error: BaseException | None, diagnosi
                 began=began,
                 offsets=offsets,
             )
-            evidence.Collector(case, folder if scope is scopes[0] else folder / scope.namespace).collect()
+            destination = folder if scope is scopes[0] else folder / scope.namespace
+            evidence.Collector(case, destination).collect()
     except Exception as problem:
         return f"none, because collecting it failed: {problem!r}"
     started_in = item.config.invocation_params.dir
-    return f"{folder.relative_to(started_in) if folder.is_relative_to(started_in) else folder}{os.sep}"
+    if folder.is_relative_to(started_in):
+        folder = folder.relative_to(started_in)
+    return f"{folder}{os.sep}"
 
 
-def tell_github(terminal: Any, reports: list[Any]) -> None:
+def report_to_github(terminal: Any, reports: list[Any]) -> None:
+    """Print an annotation for each failed report, and add the failures to the job's summary."""
     workspace = os.environ.get("GITHUB_WORKSPACE", ".")
     for report in reports:
-        found = report.rayk8s
-        file = os.path.relpath(found["file"], workspace)
-        terminal.write_line(github.annotation(file, found["line"], report.nodeid, found["message"]))
-    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with (
-            logged("write the job's summary", OSError),
-            Path(path).open("a", encoding="utf-8", errors="replace") as summary,
-        ):
-            # GitHub drops a summary of more than 1 MiB.
-            summary.writelines(
-                github.summary(r.nodeid, r.rayk8s["message"], r.rayk8s["evidence"]) for r in reports[:40]
-            )
+        details = report.rayk8s
+        file = os.path.relpath(details["file"], workspace)
+        terminal.write_line(github.annotation(file, details["line"], report.nodeid, details["message"]))
+    summary_path = os.environ.get("GITHUB_STEP_SUMMARY")
+    if not summary_path:
+        return
+    with (
+        logged("write the job's summary", OSError),
+        Path(summary_path).open("a", encoding="utf-8", errors="replace") as summary,
+    ):
+        for report in reports[:_MOST_SUMMARIES]:
+            summary.write(github.summary(report.nodeid, report.rayk8s["message"], report.rayk8s["evidence"]))
 
 
 def _scopes(pool: Pool) -> list[Scope]:
-    """The test's own first."""
-    own = reversed(pool.session.scopes) if pool.session else ()
-    return [each for scope in own for each in (scope, *scope.borrowed)]
+    """The open sandboxes and those that they borrow. The newest, which is the test's own, comes first."""
+    if not pool.session:
+        return []
+    scopes: list[Scope] = []
+    for scope in reversed(pool.session.scopes):
+        scopes += [scope, *scope.borrowed]
+    return scopes
 
 
 def _finding_in(scope: Scope, error: BaseException | None) -> evidence.Finding | None:
@@ -136,13 +151,12 @@ def _diagnosis(pool: Pool, error: BaseException) -> str:
 
 def _what_is_not_ready(pool: Pool) -> list[str]:
     """An assertion or a time-out says nothing of the cluster, whose state may well be the cause."""
-    lines = [
-        scope.redactor.text(f"{key} is {verdict}")
-        for scope in _scopes(pool)
-        for key, verdict in scope.store.contents(scope.namespace).work.items()
-        if verdict.state != "ready"
-    ]
-    return lines[:10]
+    lines = []
+    for scope in _scopes(pool):
+        for key, verdict in scope.store.contents(scope.namespace).work.items():
+            if verdict.state != "ready":
+                lines.append(scope.redactor.text(f"{key} is {verdict}"))
+    return lines[:_MOST_UNREADY_OBJECTS]
 
 
 def _add_section(report: pytest.TestReport, text: str) -> None:
@@ -150,32 +164,3 @@ def _add_section(report: pytest.TestReport, text: str) -> None:
         report.longrepr.addsection("rayk8s", text)  # type: ignore[union-attr]
     else:
         report.longrepr = f"{report.longrepr}\n  {text}"
-
-
-def _shorten(
-    item: pytest.Item, excinfo: pytest.ExceptionInfo[BaseException], report: pytest.TestReport
-) -> None:
-    """End the traceback at the user's line: ours would say nothing, and show arguments that may be secret."""
-    if item.config.getoption("fulltrace"):
-        return
-    users = [frame for frame in excinfo.traceback if not _is_library(str(frame.path))]
-    if not users:
-        report.longrepr = f"{excinfo.typename}: {excinfo.value}"
-        return
-    last: TracebackType = excinfo.tb
-    while last.tb_next and last.tb_frame is not users[-1].frame.raw:
-        last = last.tb_next
-    last.tb_next = None
-    excinfo.value.__suppress_context__ = True
-    report.longrepr = item.repr_failure(
-        pytest.ExceptionInfo.from_exc_info((excinfo.type, excinfo.value, excinfo.tb))
-    )
-
-
-def _is_library(path: str) -> bool:
-    return path.startswith((_PACKAGE, str(Path(os.__file__).parent), "<")) or f"-packages{os.sep}" in path
-
-
-def _line_of(item: pytest.Item, excinfo: pytest.ExceptionInfo[BaseException]) -> int:
-    in_test = [frame.lineno for frame in excinfo.traceback if frame.path == item.path]
-    return (in_test[0] if in_test else item.location[1] or 0) + 1

@@ -2,118 +2,82 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Generator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .choice import FIXTURE, Choice, choice
+from . import marker
+from .choice import FIXTURE, Choice, interned
 from .options import headline, is_configured, settings_of
 from .run import note_test_start
 
-_MARKER_ARGUMENTS = {"containers", "stack", "dedicated", "configure", "workers"}
-
-
-def marked(node: pytest.Item, argument: str) -> Any:
-    """What the closest marker that has this argument says."""
-    for marker in node.iter_markers("rayk8s"):
-        if marker.args or marker.kwargs.keys() - _MARKER_ARGUMENTS:
-            wrong = ", ".join(map(repr, [*marker.args, *(marker.kwargs.keys() - _MARKER_ARGUMENTS)]))
-            takes = "containers=, stack=, dedicated=, configure= and workers="
-            pytest.fail(f"the rayk8s marker takes {takes}, not {wrong}", pytrace=False)
-        if argument in marker.kwargs:
-            return marker.kwargs[argument]
-    return None
-
-
-def _stacks_of(node: pytest.Item) -> list[str]:
-    wanted = marked(node, "stack") or ()
-    return wanted.replace(",", " ").split() if isinstance(wanted, str) else list(wanted)
+if TYPE_CHECKING:
+    from ..settings import Settings
 
 
 def _matching(offered: Sequence[str], wanted: Sequence[str]) -> list[str]:
     """The run's stacks that suit a test. One that wants `trainer` runs on `kueue+trainer` too."""
+    if not wanted:
+        return list(offered)
 
     def suits(name: str) -> bool:
-        return any(set(each.split("+")) <= set(name.split("+")) for each in wanted)
+        parts = set(name.split("+"))
+        return any(parts.issuperset(each.split("+")) for each in wanted)
 
-    return [name for name in offered if suits(name) or not wanted]
-
-
-def _mistake_in_stacks(names: Sequence[str]) -> str:
-    from ..errors import SetupError
-    from ..stacks.catalog import stack_named
-
-    try:
-        for name in names:
-            stack_named(name)
-    except SetupError as error:
-        return str(error)
-    return ""
-
-
-def _configurations_of(node: pytest.Item) -> list[Any]:
-    """Those of the module, the class and the test add up, and the closest comes last."""
-    given = [marker.kwargs.get("configure") for marker in node.iter_markers("rayk8s")]
-    return [each for each in reversed(given) if each]
+    return [name for name in offered if suits(name)]
 
 
 def _choice_for(node: pytest.Item, stack: str, k8s: str) -> Choice:
-    only_for = node.nodeid if marked(node, "dedicated") else ""
-    if _mistake_in_marker(node):
-        # The test fails as it is set up, and the rest of its module still runs.
-        return choice(Choice(stack, k8s, only_for))
-    layers = _configurations_of(node)
+    only_for = node.nodeid if marker.argument(node, "dedicated") else ""
+    if marker.mistake_in_arguments(node):
+        # Raising here would fail the whole module's collection. The test fails alone, in its setup.
+        return interned(Choice(stack, k8s, only_for))
+    layers = marker.configurations(node)
     configure = json.dumps(layers, sort_keys=True, default=dict) if layers else ""
-    return choice(Choice(stack, k8s, only_for, configure, marked(node, "workers") or 0))
+    workers = marker.argument(node, "workers") or 0
+    return interned(Choice(stack, k8s, only_for, configure, workers))
 
 
-def _mistake_in_marker(node: pytest.Item) -> str:
-    workers = marked(node, "workers") or 0
-    if not isinstance(workers, int) or workers < 0:
-        return f"the marker's workers= takes a whole number, not {workers!r}"
-    layers = _configurations_of(node)
-    if not layers:
-        return ""
-    from ..configuration import from_mapping
-    from ..errors import SetupError
-    from ..stacks.catalog import component_named, components_of
-
-    try:
-        names = [component_named(name).name for layer in layers for name in from_mapping(layer)]
-    except SetupError as error:
-        return str(error)
-    settings = settings_of(node.config)
-    stacks = _stacks_of(node) or settings.stacks or [settings.stack]
-    installed = {component.name for stack in stacks for component in components_of(stack)}
-    absent = [name for name in names if name not in installed]
-    # A test with a platform of its own may install it later.
-    if absent and not marked(node, "dedicated"):
-        return f"configure: the stack {stacks[0]} has no {absent[0]}; name one that has it with stack="
-    return ""
+def _parameter_id(choice: Choice, *, with_stack: bool, with_version: bool) -> str:
+    parts = []
+    if with_stack:
+        parts.append(choice.stack)
+    if with_version:
+        parts.append(f"k8s{choice.k8s}")
+    return "-".join(parts)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Parametrize a test over the stacks and the versions of Kubernetes that it runs on."""
     if FIXTURE not in metafunc.fixturenames:
         return
-    settings, node = settings_of(metafunc.config), metafunc.definition
-    wanted = _stacks_of(node)
+    settings = settings_of(metafunc.config)
+    node = metafunc.definition
+    wanted = marker.stacks(node)
+    # If none of the run's stacks suits the test, it keeps those that it wants, and is skipped in its setup.
     stacks = _matching(settings.stacks, wanted) or wanted or [settings.stack]
     versions = settings.versions or ("",)
-    choices = [_choice_for(node, stack, version) for version in versions for stack in stacks]
-    if choices == [Choice(settings.stack, settings.k8s)] and len(settings.stacks) < 2:
+    choices = [_choice_for(node, stack, version) for version, stack in itertools.product(versions, stacks)]
+
+    run_has_several_stacks = len(settings.stacks) > 1
+    if choices == [Choice(settings.stack, settings.k8s)] and not run_has_several_stacks:
         return
-    name_stack = len(stacks) > 1 or len(settings.stacks) > 1 or len(versions) == 1
+    with_version = len(versions) > 1
+    with_stack = len(stacks) > 1 or run_has_several_stacks or not with_version
     ids: list[Any] = [
-        "-".join([each.stack] * name_stack + [f"k8s{each.k8s}"] * (len(versions) > 1)) for each in choices
+        _parameter_id(each, with_stack=with_stack, with_version=with_version) for each in choices
     ]
-    if len(choices) == 1 and len(settings.stacks) < 2:
+    if len(choices) == 1 and not run_has_several_stacks:
+        # A lone parameter tells no tests apart. Only newer versions of pytest can hide it.
         ids = [getattr(pytest, "HIDDEN_PARAM", ids[0])]
     metafunc.parametrize(FIXTURE, choices, ids=ids, indirect=True, scope="session")
 
 
 def choice_of(item: pytest.Item) -> Choice | None:
+    """The platform that a collected test runs on, or None if it uses none."""
     if FIXTURE not in getattr(item, "fixturenames", ()):
         return None
     settings = settings_of(item.config)
@@ -126,49 +90,70 @@ def choice_of(item: pytest.Item) -> Choice | None:
 def pytest_collection_modifyitems(
     config: pytest.Config, items: list[pytest.Item]
 ) -> Generator[None, None, None]:
-    """The tests of one platform run together, so that only one is alive at a time."""
+    """Run the tests of one platform together, so that only one platform is alive at a time."""
     yield
-    choices = {item: found for item in items if (found := choice_of(item))}
+    choices = _assign_platforms(items)
     if not choices:
         return
-    for item, found in choices.items():
-        if found.only_for and hasattr(item, "callspec"):
-            # Each case of a parametrized test gets its own.
-            choices[item] = item.callspec.params[FIXTURE] = choice(found._replace(only_for=item.nodeid))
-    order = list(dict.fromkeys(sorted(choices.values(), key=lambda each: bool(each.only_for))))
+    shared = [each for each in choices.values() if not each.only_for]
+    dedicated = [each for each in choices.values() if each.only_for]
+    order = list(dict.fromkeys(shared + dedicated))
     if len(order) > 1:
         rank = {each: index for index, each in enumerate(order)}
         items.sort(key=lambda item: rank[choices[item]] if item in choices else 0)
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter and not is_configured(config) and config.option.verbose >= 0:
-        reporter.write_line(headline(config, list(dict.fromkeys(each.stack for each in order))))
+        stacks = list(dict.fromkeys(each.stack for each in order))
+        reporter.write_line(headline(config, stacks))
+
+
+def _assign_platforms(items: list[pytest.Item]) -> dict[pytest.Item, Choice]:
+    """The choice of each test that uses a platform."""
+    choices = {}
+    for item in items:
+        choice = choice_of(item)
+        if not choice:
+            continue
+        if choice.only_for and hasattr(item, "callspec"):
+            # Each case of a parametrized test gets a dedicated platform of its own.
+            choice = interned(choice._replace(only_for=item.nodeid))
+            item.callspec.params[FIXTURE] = choice
+        choices[item] = choice
+    return choices
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Fail a test whose marker is wrong, and skip one whose needs this run does not meet."""
     note_test_start(item)
     if not item.get_closest_marker("rayk8s"):
         return
     from ..providers.launch import capabilities
 
-    settings, wanted = settings_of(item.config), _stacks_of(item)
-    mistake = _mistake_in_stacks(wanted)
-    if mistake:
-        pytest.fail(f"SetupError: {mistake}", pytrace=False)
+    settings = settings_of(item.config)
+    wanted = marker.stacks(item)
+    _fail_on(marker.mistake_in_stacks(wanted))
     if wanted and settings.stacks and not _matching(settings.stacks, wanted):
-        raise pytest.skip.Exception(f"needs the stack {' or '.join(wanted)}", _use_item_location=True)
-    mistake = _mistake_in_marker(item)
+        _skip(f"needs the stack {' or '.join(wanted)}")
+    _fail_on(marker.mistake_in_arguments(item))
+    if marker.argument(item, "containers") and not capabilities(settings).runs_code:
+        _skip_or_fail_without_containers(settings)
+
+
+def _skip_or_fail_without_containers(settings: Settings) -> None:
+    if settings.provider != "auto":
+        _skip("needs containers, and the embedded provider simulates them")
+    elif settings.strict:
+        _fail_on("this test needs containers, and no container engine answers (--rayk8s-strict)")
+    else:
+        _skip("needs containers, and no container engine answers")
+
+
+def _fail_on(mistake: str) -> None:
     if mistake:
         pytest.fail(f"SetupError: {mistake}", pytrace=False)
-    if marked(item, "containers") and not capabilities(settings).runs_code:
-        if settings.provider == "auto" and settings.strict:
-            pytest.fail(
-                "SetupError: this test needs containers, and no container engine answers (--rayk8s-strict)",
-                pytrace=False,
-            )
-        why = (
-            "no container engine answers"
-            if settings.provider == "auto"
-            else "the embedded provider simulates them"
-        )
-        raise pytest.skip.Exception(f"needs containers, and {why}", _use_item_location=True)
+
+
+def _skip(reason: str) -> None:
+    """Unlike `pytest.skip`, this reports the skip at the test's line rather than at this one."""
+    raise pytest.skip.Exception(reason, _use_item_location=True)

@@ -45,41 +45,52 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def is_configured(config: pytest.Config) -> bool:
-    return any(config.getoption(o.key) or os.environ.get(o.variable) or config.getini(o.key) for o in OPTIONS)
+    """Whether any of our options is set, by a flag, a variable or the ini file."""
+    return any(
+        config.getoption(option.key) or os.environ.get(option.variable) or config.getini(option.key)
+        for option in OPTIONS
+    )
 
 
 def settings_of(config: pytest.Config) -> Settings:
     if _SETTINGS not in config.stash:
-        from ..errors import SetupError
-        from ..settings import from_environment, read_settings
-
-        started_in = config.invocation_params.dir
-
-        def from_flags(option: Option) -> tuple[Sequence[str], Path]:
-            return config.getoption(option.key) or [], started_in
-
-        def from_variables(option: Option) -> tuple[Sequence[str], Path]:
-            return from_environment(option)[0], started_in
-
-        def from_ini(option: Option) -> tuple[Sequence[str], Path]:
-            value = config.getini(option.key)
-            values = (
-                [str(each) for each in value] if isinstance(value, list) else [str(value)] * (value != "")
-            )
-            return values, config.inipath.parent if config.inipath else started_in
-
-        def defaults(option: Option) -> tuple[Sequence[str], Path]:
-            return ["rayk8s-artifacts"] * (option.name == "artifacts"), started_in
-
-        try:
-            config.stash[_SETTINGS] = read_settings(from_flags, from_variables, from_ini, defaults)
-        except SetupError as error:
-            raise pytest.UsageError(f"SetupError: {error}") from None
+        config.stash[_SETTINGS] = _read_settings(config)
     return config.stash[_SETTINGS]
 
 
+def _read_settings(config: pytest.Config) -> Settings:
+    from ..errors import SetupError
+    from ..settings import from_environment, read_settings
+
+    started_in = config.invocation_params.dir
+    ini_folder = config.inipath.parent if config.inipath else started_in
+
+    def from_flags(option: Option) -> tuple[Sequence[str], Path]:
+        return config.getoption(option.key) or [], started_in
+
+    def from_variables(option: Option) -> tuple[Sequence[str], Path]:
+        values, _ = from_environment(option)
+        return values, started_in
+
+    def from_ini(option: Option) -> tuple[Sequence[str], Path]:
+        value = config.getini(option.key)
+        if value == "":
+            return [], ini_folder
+        values = value if isinstance(value, list) else [value]
+        return [str(each) for each in values], ini_folder
+
+    def defaults(option: Option) -> tuple[Sequence[str], Path]:
+        values = ["rayk8s-artifacts"] if option.name == "artifacts" else []
+        return values, started_in
+
+    try:
+        return read_settings(from_flags, from_variables, from_ini, defaults)
+    except SetupError as error:
+        raise pytest.UsageError(f"SetupError: {error}") from None
+
+
 def pytest_report_header(config: pytest.Config) -> list[str]:
-    """With no option set, it is not known yet whether any test needs a platform, so collection says it."""
+    """With no option set, the line is printed after collection, and only if some test needs a platform."""
     return [headline(config)] if is_configured(config) else []
 
 

@@ -21,15 +21,19 @@ _TIMER: pytest.StashKey[threading.Timer] = pytest.StashKey()
 
 
 def _pool_for(item: pytest.Item) -> Pool | None:
+    """The pool, if this test uses a platform."""
     pool = item.config.stash.get(POOL, None)
-    # A fixture that was asked for by name at run time shows only in the request.
-    names = getattr(getattr(item, "_request", None) or item, "fixturenames", ()) if pool else ()
+    if not pool:
+        return None
+    # A fixture that was fetched with `getfixturevalue` is listed only by the request.
+    request = getattr(item, "_request", None)
+    names = getattr(request or item, "fixturenames", ())
     return pool if FIXTURE in names else None
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    """The watch outlives the wait: a fault that is still open fails the test."""
+    """Fail a test that has passed if a fault is still open, such as a crash after its last wait."""
     item.stash[_IS_RUNNING] = True
     try:
         yield
@@ -65,32 +69,34 @@ def pytest_runtest_makereport(
         from . import faults
 
         # A report that is made while the test still runs is a subtest's.
-        faults.examine(item, call, report, pool, is_subtest=item.stash.get(_IS_RUNNING, False))
+        faults.handle_report(item, call, report, pool, is_subtest=item.stash.get(_IS_RUNNING, False))
     return report
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_timeout_set_timer(item: pytest.Item, settings: Any) -> None:
     """pytest-timeout's thread method ends the process with no report, so evidence is taken just before."""
-    if settings.method == "thread" and FIXTURE in getattr(item, "fixturenames", ()):
+    if settings.method != "thread" or FIXTURE not in getattr(item, "fixturenames", ()):
+        return
 
-        def collect() -> None:
-            if pool := _pool_for(item):
-                from . import failures
+    def collect_evidence() -> None:
+        pool = _pool_for(item)
+        if pool:
+            from . import failures
 
-                failures.collect(item, pool, None, f"about to reach pytest-timeout's {settings.timeout:g}s")
+            failures.collect(item, pool, None, f"about to reach pytest-timeout's {settings.timeout:g}s")
 
-        item.stash[_TIMER] = timer = threading.Timer(
-            max(settings.timeout - 3, settings.timeout * 0.8), collect
-        )
-        timer.daemon = True
-        timer.start()
+    shortly_before_timeout = max(settings.timeout - 3, settings.timeout * 0.8)
+    timer = threading.Timer(shortly_before_timeout, collect_evidence)
+    item.stash[_TIMER] = timer
+    timer.daemon = True
+    timer.start()
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_timeout_cancel_timer(item: pytest.Item) -> None:
-    if timer := item.stash.get(_TIMER, None):
-        timer.cancel()
+    if _TIMER in item.stash:
+        item.stash[_TIMER].cancel()
 
 
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
@@ -103,7 +109,8 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
             terminalreporter.write_line(inert(note))
     failed = [*terminalreporter.stats.get("failed", ()), *terminalreporter.stats.get("error", ())]
     ours = [report for report in failed if hasattr(report, "rayk8s")]
-    if ours and os.environ.get("GITHUB_ACTIONS") == "true" and not hasattr(config, "workerinput"):
+    is_xdist_worker = hasattr(config, "workerinput")
+    if ours and os.environ.get("GITHUB_ACTIONS") == "true" and not is_xdist_worker:
         from . import failures
 
-        failures.tell_github(terminalreporter, ours)
+        failures.report_to_github(terminalreporter, ours)

@@ -24,30 +24,35 @@ from .options import settings_of
 
 
 def _settings_for(choice: Choice, settings: Settings) -> Settings:
+    """The run's settings, narrowed to one stack and version, with what the test's markers add."""
     if choice.configure and not launch.capabilities(settings).is_ours:
         raise SetupError(
             "one test cannot configure the operators of an existing cluster, which others use too; "
             "use --rayk8s-provider kind or embedded"
         )
-    marked = map(configuration.from_mapping, json.loads(choice.configure or "[]"))
+    from_markers = [configuration.from_mapping(each) for each in json.loads(choice.configure or "[]")]
     return dataclasses.replace(
         settings,
         stacks=(choice.stack,),
         versions=(choice.k8s,) if choice.k8s else (),
-        configure=configuration.overlay(settings.configure, *marked),
+        configure=configuration.overlay(settings.configure, *from_markers),
         # The user's own kind configuration says which nodes there are.
         workers=settings.workers if settings.kind_config else max(settings.workers, choice.workers),
     )
 
 
 class Pool:
+    """Starts a platform when a test needs one, and releases it when a test needs a different one."""
+
     def __init__(self, config: pytest.Config, run: str) -> None:
         self.platform: Platform | None = None
         self.session: Session | None = None
-        #: The set-up errors that have been shown in full.
+        #: For the message of each `SetupError`, the test under which it was shown in full.
         self.reported: dict[str, str] = {}
-        self._config, self._run = config, run
+        self._config = config
+        self._run = run
         self._choice: Choice | None = None
+        #: Why a platform did not start. It is not tried again for later tests.
         self._failures: dict[Choice, str] = {}
         self._notes: list[str] = []
         logger = logging.getLogger("pytest_rayk8s")
@@ -69,18 +74,22 @@ class Pool:
         except (SetupError, BadInput) as error:
             self._failures[choice] = str(error)
             raise SetupError(str(error)) from None
-        self.session, self._choice = Session(lease), choice
+        self.session = Session(lease)
+        self._choice = choice
         self.platform = Platform(self.session)
         if settings.keep == "always":
             lease.keep()
         return self.platform
 
     def log_sizes(self) -> dict[str, int]:
+        """The present size of each local operator's log, so that evidence can begin where the test did."""
         files = self.session.provider.logs.files if self.session else {}
         return {name: path.stat().st_size for name, path in files.items() if path.exists()}
 
     def release(self) -> None:
-        session, self.session, self.platform = self.session, None, None
+        session = self.session
+        self.session = None
+        self.platform = None
         if not session:
             return
         with timing.spending("platform"):
@@ -91,14 +100,14 @@ class Pool:
         self._notes += [f"  kept the namespace {name}" for name in sorted(session.kept)]
 
     def close(self) -> list[str]:
-        """Gives what the user should know."""
+        """Release the platform, and return the notes for the end of the run, such as what was kept."""
         with self._closing:
             self.release()
         notes, self._notes = self._notes, []
         return notes
 
     def _show_progress(self) -> None:
-        """Past pytest's capture, since a first start or a wait may take minutes."""
+        """Print progress in spite of pytest's capture, because a first start or a wait may take minutes."""
         capture = self._config.pluginmanager.get_plugin("capturemanager")
         with (
             capture.global_and_fixture_disabled() if capture else contextlib.nullcontext(),

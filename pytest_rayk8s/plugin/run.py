@@ -24,7 +24,7 @@ POOL: pytest.StashKey[Pool] = pytest.StashKey()
 NOTES: pytest.StashKey[list[str]] = pytest.StashKey()
 #: When the test began, and how long each local operator's log was then.
 BEGAN: pytest.StashKey[tuple[float, dict[str, int]]] = pytest.StashKey()
-#: Of the sandbox that ends with the test, and of the shared cluster while the test has it.
+#: The scopes that belong to a test: its own sandbox's, and the shared cluster's while it is lent to it.
 OWN_SCOPES: pytest.StashKey[list[Scope]] = pytest.StashKey()
 _RUN_LOCK: pytest.StashKey[IO[bytes]] = pytest.StashKey()
 _WORKER_KEY = "rayk8s"
@@ -36,7 +36,7 @@ def pool_of(config: pytest.Config) -> Pool:
 
         run = getattr(config, "workerinput", {}).get(_WORKER_KEY, "")
         if run:
-            # Tells the controller that it has something to clean up.
+            # A lock file that is not empty tells xdist's controller that there is a platform to clean up.
             with Path(run).open("ab") as lock:
                 lock.write(b"+")
         _end_gracefully_on_sigterm(config, lambda: True)
@@ -46,15 +46,16 @@ def pool_of(config: pytest.Config) -> Pool:
 
 def note_test_start(item: pytest.Item) -> None:
     pool = item.config.stash.get(POOL, None)
-    item.stash[BEGAN] = time.time(), pool.log_sizes() if pool else {}
+    now = time.time()
+    log_sizes = pool.log_sizes() if pool else {}
+    item.stash[BEGAN] = (now, log_sizes)
 
 
 def _end_gracefully_on_sigterm(config: pytest.Config, has_platform: Callable[[], bool]) -> None:
-    """pytest would die on the spot, with no teardown, when a CI job is cancelled."""
-    if (
-        threading.current_thread() is not threading.main_thread()
-        or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
-    ):
+    """Treat SIGTERM like Ctrl-C. Otherwise pytest dies without any teardown when a CI job is cancelled."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    has_other_handler = signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
+    if not is_main_thread or has_other_handler:
         return
 
     def interrupt(number: int, frame: object) -> None:
@@ -72,7 +73,7 @@ def _end_gracefully_on_sigterm(config: pytest.Config, has_platform: Callable[[],
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
-    """The controller holds a lock, so that platforms outlive each worker but never the run."""
+    """xdist's controller holds a lock for the run, so that platforms outlive each worker but not the run."""
     from ..host import locks, machine
 
     if not machine.is_posix():
@@ -82,15 +83,17 @@ def pytest_configure_node(node: Any) -> None:
     if _RUN_LOCK not in stash:
         import tempfile
 
-        stash[_RUN_LOCK] = lock = tempfile.NamedTemporaryFile(prefix="rayk8s-run-")  # noqa: SIM115 - as long as the run
+        lock = tempfile.NamedTemporaryFile(prefix="rayk8s-run-")  # noqa: SIM115 - closed by `_end_xdist_run`
+        stash[_RUN_LOCK] = lock
         locks.hold(lock, shared=True)
-        _end_gracefully_on_sigterm(node.config, lambda: os.fstat(lock.fileno()).st_size > 0)
+        _end_gracefully_on_sigterm(node.config, lambda: _has_a_worker_used_a_platform(lock))
     node.workerinput[_WORKER_KEY] = stash[_RUN_LOCK].name
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_testnodedown(node: Any) -> None:
-    node.config.stash.setdefault(NOTES, []).extend(getattr(node, "workeroutput", {}).get(_WORKER_KEY, ()))
+    workers_notes = getattr(node, "workeroutput", {}).get(_WORKER_KEY, ())
+    node.config.stash.setdefault(NOTES, []).extend(workers_notes)
     durations.take_from_worker(node)
 
 
@@ -100,22 +103,32 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
-    """For a run whose session could not finish, such as one that was interrupted twice."""
+    """Clean up after a session that could not finish, such as one that was interrupted twice."""
     _finish(config)
 
 
 def _finish(config: pytest.Config) -> None:
     notes = config.stash.setdefault(NOTES, [])
-    if pool := config.stash.get(POOL, None):
+    if POOL in config.stash:
         with durations.spending(config, "platform"):
-            notes += pool.close()
-        getattr(config, "workeroutput", {})[_WORKER_KEY] = notes
+            notes += config.stash[POOL].close()
+        if hasattr(config, "workeroutput"):
+            config.workeroutput[_WORKER_KEY] = notes
     durations.send_to_controller(config)
-    if (lock := config.stash.get(_RUN_LOCK, None)) and not lock.closed:
-        used = os.fstat(lock.fileno()).st_size > 0
-        with contextlib.suppress(FileNotFoundError):
-            lock.close()
-        if used:
-            from ..providers.launch import end_run
+    lock = config.stash.get(_RUN_LOCK, None)
+    if lock and not lock.closed:
+        _end_xdist_run(lock)
 
-            end_run(lock.name)
+
+def _end_xdist_run(lock: IO[bytes]) -> None:
+    was_used = _has_a_worker_used_a_platform(lock)
+    with contextlib.suppress(FileNotFoundError):
+        lock.close()
+    if was_used:
+        from ..providers.launch import end_run
+
+        end_run(lock.name)
+
+
+def _has_a_worker_used_a_platform(lock: IO[bytes]) -> bool:
+    return os.fstat(lock.fileno()).st_size > 0

@@ -68,7 +68,7 @@ def explain(objects: list[Object], target: str | None, namespace: str | None, at
         tracker.world.put(obj, now)
     tracker.judge.advance(now)
     targets = (resolve(target, objects, namespace),) if target else ()
-    spec = at_a_glance(WaitSpec(namespace, targets))
+    spec = instant_spec(WaitSpec(namespace, targets))
     outcome = Wait(spec, tracker, now).outcome(now)
     return Result(
         replace(outcome, verdict=_noting_gaps(outcome.verdict, tracker)), spec, tracker, [], redactor
@@ -87,7 +87,7 @@ def _noting_gaps(verdict: Verdict, tracker: Tracker) -> Verdict:
     return verdict
 
 
-def at_a_glance(spec: WaitSpec) -> WaitSpec:
+def instant_spec(spec: WaitSpec) -> WaitSpec:
     """The wait that ends at once, with things as they are."""
     return replace(spec, idle_period=0, timeout=0, raise_on_blocked=True)
 

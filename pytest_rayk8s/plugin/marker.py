@@ -1,0 +1,86 @@
+"""Reading and checking a test's `rayk8s` markers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import pytest
+
+from .options import settings_of
+
+_ARGUMENTS = {"containers", "stack", "dedicated", "configure", "workers"}
+
+
+def argument(node: pytest.Item, name: str) -> Any:
+    """The argument's value in the closest marker that has it, or None."""
+    for marker in node.iter_markers("rayk8s"):
+        unknown = [*marker.args, *(marker.kwargs.keys() - _ARGUMENTS)]
+        if unknown:
+            takes = "containers=, stack=, dedicated=, configure= and workers="
+            wrong = ", ".join(map(repr, unknown))
+            pytest.fail(f"the rayk8s marker takes {takes}, not {wrong}", pytrace=False)
+        if name in marker.kwargs:
+            return marker.kwargs[name]
+    return None
+
+
+def stacks(node: pytest.Item) -> list[str]:
+    """The stacks that `stack=` names, whether as a list or in one string."""
+    wanted = argument(node, "stack") or ()
+    if isinstance(wanted, str):
+        return wanted.replace(",", " ").split()
+    return list(wanted)
+
+
+def configurations(node: pytest.Item) -> list[Any]:
+    """Each `configure=` of the module, the class and the test. They add up, and the closest comes last."""
+    given = [marker.kwargs.get("configure") for marker in node.iter_markers("rayk8s")]
+    return [each for each in reversed(given) if each]
+
+
+def mistake_in_stacks(names: Sequence[str]) -> str:
+    """What is wrong with these names of stacks, or an empty string."""
+    from ..errors import SetupError
+    from ..stacks.catalog import stack_named
+
+    try:
+        for name in names:
+            stack_named(name)
+    except SetupError as error:
+        return str(error)
+    return ""
+
+
+def mistake_in_arguments(node: pytest.Item) -> str:
+    """What is wrong with `workers=` or `configure=`, or an empty string."""
+    workers = argument(node, "workers") or 0
+    if not isinstance(workers, int) or workers < 0:
+        return f"the marker's workers= takes a whole number, not {workers!r}"
+    layers = configurations(node)
+    if not layers:
+        return ""
+    return _mistake_in_configurations(node, layers)
+
+
+def _mistake_in_configurations(node: pytest.Item, layers: list[Any]) -> str:
+    from ..configuration import from_mapping
+    from ..errors import SetupError
+    from ..stacks.catalog import component_named, components_of
+
+    configured = []
+    try:
+        for layer in layers:
+            configured += [component_named(name).name for name in from_mapping(layer)]
+    except SetupError as error:
+        return str(error)
+    settings = settings_of(node.config)
+    stack_names = stacks(node) or settings.stacks or [settings.stack]
+    installed: set[str] = set()
+    for stack in stack_names:
+        installed.update(component.name for component in components_of(stack))
+    absent = [name for name in configured if name not in installed]
+    # A test with a dedicated platform may install the component itself.
+    if absent and not argument(node, "dedicated"):
+        return f"configure: the stack {stack_names[0]} has no {absent[0]}; name one that has it with stack="
+    return ""
