@@ -31,10 +31,11 @@ if TYPE_CHECKING:
     )
     from .handles.cluster import Cluster
     from .handles.events import Event
-    from .handles.job import BatchJob, Job, RayJob
+    from .handles.job import BatchJob, Job
     from .handles.juju import JujuModel
     from .handles.operator import Operator
     from .handles.platform import Platform, Sandbox, attach
+    from .handles.ray_job import RayJob
     from .handles.release import Release
     from .handles.resource import Node, Pod, Resource
     from .handles.service import RayService
@@ -98,7 +99,7 @@ __all__ = [
     "stack_named",
 ]
 
-# Lightest first: the first that has a name provides it.
+# Where public names are looked up. The cheapest to import come first, so that a light name loads little.
 _MODULES = (
     "errors",
     "model",
@@ -107,17 +108,23 @@ _MODULES = (
     "stacks",
     "kube.channels",
     "ray.dashboard",
+    "handles.events",
+    "handles.resource",
+    "handles.job",
+    "handles.ray_job",
+    "handles.asynchronous",
+    "handles.platform",
 )
-_HANDLES = ("events", "resource", "job", "asynchronous", "platform")
 
 
 def __getattr__(name: str) -> Any:
     if name == "build":
         return import_module(".build", __name__)
     if name in __all__:
-        for module in (*_MODULES, *(f"handles.{each}" for each in _HANDLES)):
-            if found := getattr(import_module(f".{module}", __name__), name, None):
-                return found
+        for module_name in _MODULES:
+            module = import_module(f".{module_name}", __name__)
+            if hasattr(module, name):
+                return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

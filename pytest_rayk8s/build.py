@@ -1,4 +1,7 @@
-"""Objects as plain dicts, small enough for a 2-core runner, and named uniquely unless given a name."""
+"""Builders of manifests.
+
+Each returns a plain dict that is small enough for a 2-core runner, with a unique name unless it is given one.
+"""
 
 from .builders.batch import job
 from .builders.common import GPU as GPU

@@ -24,29 +24,31 @@ Amount = float | str
 Priority = int | str
 GPU = "nvidia.com/gpu"
 #: A limit takes no room on a node. A head runs a dashboard too, and KubeRay's samples give it this much.
-_MEMORY_LIMIT, _HEAD_MEMORY_LIMIT = "3Gi", "5Gi"
-_OUR_PRIORITY = "rayk8s-priority-"
+_MEMORY_LIMIT = "3Gi"
+_HEAD_MEMORY_LIMIT = "5Gi"
+_MEMORY_REQUEST = "256Mi"
+_PRIORITY_CLASS_PREFIX = "rayk8s-priority-"
 
 
 class Named(Protocol):
-    """A handle, plain or awaited."""
+    """Anything with a name, such as a plain or async handle on a queue."""
 
     @property
     def name(self) -> str: ...
 
 
 def priority_class(priority: Priority) -> str:
-    """The name of its WorkloadPriorityClass. For a number, `apply` makes that class."""
+    """Return the name of a priority's WorkloadPriorityClass. For a number, `apply` creates that class."""
     if isinstance(priority, str):
         return priority
-    if isinstance(priority, bool) or not isinstance(priority, int) or not -(2**31) <= priority < 2**31:
+    if not _is_whole_number(priority) or not -(2**31) <= priority < 2**31:
         raise BadInput(f"priority is a 32-bit whole number or the name of a class, not {priority!r}")
-    return f"{_OUR_PRIORITY}{priority}"
+    return f"{_PRIORITY_CLASS_PREFIX}{priority}"
 
 
 def priority_in(class_name: str) -> int | None:
-    """The number behind a name from `priority_class`; None for a class of the user's own."""
-    match = re.fullmatch(rf"{_OUR_PRIORITY}(-?\d+)", class_name)
+    """Return the number in a name from `priority_class`, or None for a class of the user's own."""
+    match = re.fullmatch(rf"{_PRIORITY_CLASS_PREFIX}(-?\d+)", class_name)
     return int(match[1]) if match else None
 
 
@@ -99,16 +101,31 @@ def pod_template(
     env: Mapping[str, str] | None,
     node_selector: Mapping[str, str] | None,
 ) -> Object:
-    asked, most = "256Mi", _HEAD_MEMORY_LIMIT if name == "ray-head" else _MEMORY_LIMIT
-    if memory is not None:
-        asked = most = as_quantity("memory", memory)
-    requests, limits = {"cpu": as_quantity("cpu", cpu), "memory": asked}, {"memory": most}
-    container: Object = {"name": name, "image": image, "imagePullPolicy": "IfNotPresent"}
-    container["resources"] = {"requests": {**requests, **devices}, "limits": {**limits, **devices}}
+    """Build the template of a pod with one container, which is called `name`."""
+    if memory is None:
+        memory_request = _MEMORY_REQUEST
+        memory_limit = _HEAD_MEMORY_LIMIT if name == "ray-head" else _MEMORY_LIMIT
+    else:
+        memory_request = memory_limit = as_quantity("memory", memory)
+    container: Object = {
+        "name": name,
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "resources": {
+            "requests": {"cpu": as_quantity("cpu", cpu), "memory": memory_request, **devices},
+            "limits": {"memory": memory_limit, **devices},
+        },
+    }
     if env:
         container["env"] = [{"name": key, "value": str(value)} for key, value in env.items()]
-    placement = {"nodeSelector": dict(node_selector)} if node_selector else {}
-    return {"spec": {"containers": [container], "terminationGracePeriodSeconds": 1, **placement}}
+    spec = {"containers": [container], "terminationGracePeriodSeconds": 1}
+    if node_selector:
+        spec["nodeSelector"] = dict(node_selector)
+    return {"spec": spec}
+
+
+def _is_whole_number(value: object) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool)
 
 
 def as_count(what: str, value: int, least: int = 0) -> int:

@@ -98,11 +98,11 @@ def ray_cluster(
     def group(container: str, devices: Mapping[str, str]) -> Object:
         pod = pod_template(container, "", cpu, memory, devices, env, node_selector)
         # Ray would otherwise size itself by the whole machine.
-        start = {
+        start_params = {
             "num-cpus": str(max(1, math.ceil(as_number("cpu", cpu)))),
             "object-store-memory": "100000000",
         }
-        return {"rayStartParams": start, "template": pod}
+        return {"rayStartParams": start_params, "template": pod}
 
     counts = {"groupName": "workers", "replicas": workers, "minReplicas": 0, "maxReplicas": max(workers, 100)}
     spec: Object = {
@@ -151,12 +151,14 @@ def ray_job(
     Example:
         >>> rayk8s.apply(build.ray_job("python -c 'print(1)'", retries=1, deadline=120)).wait()
     """
+    if clean_up is None:
+        clean_up = queue is not None
     cluster_spec = _cluster_spec(cluster)
     image = cluster.get("image") or default_ray_image()
     spec: Object = {
         "entrypoint": entrypoint,
         "backoffLimit": retries,
-        "shutdownAfterJobFinishes": queue is not None if clean_up is None else clean_up,
+        "shutdownAfterJobFinishes": clean_up,
         "rayClusterSpec": cluster_spec,
         # KubeRay's own submitter asks for half a core.
         "submitterPodTemplate": pod_template("ray-job-submitter", image, "50m", None, {}, None, None),
@@ -195,7 +197,8 @@ def ray_service(
     Example:
         >>> rayk8s.apply(build.ray_service("my_model:app", image="my/model:dev")).wait_ready()
     """
-    cluster_spec = _cluster_spec({**cluster, "env": {"PYTHONPATH": "/rayk8s", **(cluster.get("env") or {})}})
+    env = {"PYTHONPATH": "/rayk8s", **(cluster.get("env") or {})}
+    cluster_spec = _cluster_spec({**cluster, "env": env})
     source = {"path": "serve_app.py", "fieldRef": {"fieldPath": "metadata.annotations['rayk8s.dev/code']"}}
     for group in ray_groups(cluster_spec):
         # An annotation carries the code, so that the service stays one object.
@@ -222,5 +225,5 @@ def _autoscale(spec: Object, least: int, most: int) -> None:
     spec["workerGroupSpecs"][0] |= {"minReplicas": least, "maxReplicas": most}
     spec["enableInTreeAutoscaling"] = True
     # KubeRay's own autoscaler asks for half a core, and keeps an idle worker for a minute.
-    room = {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}}
-    spec["autoscalerOptions"] = {"idleTimeoutSeconds": 10, "resources": room}
+    resources = {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "1Gi"}}
+    spec["autoscalerOptions"] = {"idleTimeoutSeconds": 10, "resources": resources}

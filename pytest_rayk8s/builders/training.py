@@ -21,10 +21,10 @@ from .common import (
     unique,
 )
 
-#: The one that Trainer's own runtimes use.
+#: The image that Trainer's own runtimes use.
 TORCH_IMAGE = "pytorch/pytorch:2.15.0-cuda13.4-cudnn9-runtime"
 _TRAINER_API = "trainer.kubeflow.org/v1alpha1"
-_OUR_RUNTIME = "rayk8s-torch-retries-"
+_RUNTIME_PREFIX = "rayk8s-torch-retries-"
 #: Trainer finds the training Job and its container by this name.
 _NODE = "node"
 
@@ -78,7 +78,7 @@ def train_job(
     }
     if env:
         trainer["env"] = container["env"]
-    runtime = {"kind": "TrainingRuntime", "name": f"{_OUR_RUNTIME}{as_count('retries', retries)}"}
+    runtime = {"kind": "TrainingRuntime", "name": f"{_RUNTIME_PREFIX}{as_count('retries', retries)}"}
     spec: Object = {"runtimeRef": runtime, "trainer": trainer}
     if node_selector:
         placed = _node_job({"template": {"spec": {"nodeSelector": dict(node_selector)}}})
@@ -148,8 +148,8 @@ def pytorch_job(
 def runtime_for(job: Object) -> Object | None:
     """Build the TrainingRuntime that a job from `train_job` names. Return None for any other object."""
     name = fields.text(job, "spec.runtimeRef.name")
-    ours = re.fullmatch(rf"{_OUR_RUNTIME}(\d+)", name)
-    return torch_runtime("TrainingRuntime", name, retries=int(ours[1])) if ours else None
+    match = re.fullmatch(rf"{_RUNTIME_PREFIX}(\d+)", name)
+    return torch_runtime("TrainingRuntime", name, retries=int(match[1])) if match else None
 
 
 def torch_runtime(kind: str, name: str, *, retries: int) -> Object:

@@ -84,9 +84,12 @@ def appwrapper(
         own_priority = labels.pop(PRIORITY_LABEL, None)
         if priority is None:
             priority = own_priority
-    spec: Object = {"components": [{"template": template} for template in templates]}
     if api == "v1beta1":
-        spec, priority = _mcad_spec(templates, priority), None
+        spec = _mcad_spec(templates, priority)
+        # MCAD reads the priority from the spec, so the wrapper gets no priority label.
+        priority = None
+    else:
+        spec = {"components": [{"template": template} for template in templates]}
     return manifest(_WRAPPER_APIS[api], "AppWrapper", name or _name_of(templates[0]), spec, queue, priority)
 
 
@@ -114,8 +117,10 @@ def demand(template: Object) -> list[Object]:
     """List what the template's pods request. MCAD counts only what a wrapper declares."""
     found = []
     for group in _pod_groups(fields.mapping(template, "spec")):
-        replicas = fields.number(group, "replicas", default=fields.number(group, "parallelism", default=1))
-        for container in fields.items(group, "template.spec.containers") or fields.items(group, "containers"):
+        parallelism = fields.number(group, "parallelism", default=1)
+        replicas = fields.number(group, "replicas", default=parallelism)
+        containers = fields.items(group, "template.spec.containers") or fields.items(group, "containers")
+        for container in containers:
             limits = fields.mapping(container, "resources.limits")
             requests = limits | fields.mapping(container, "resources.requests")
             found.append({"replicas": replicas, "requests": requests, "limits": requests | limits})

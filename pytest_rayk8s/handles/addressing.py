@@ -18,13 +18,20 @@ from ..stacks.catalog import stacks_that_serve
 from .scope import Scope
 
 logger = logging.getLogger("pytest_rayk8s")
-_SERVERS_OWN = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
+_SERVER_SET_METADATA = (
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "managedFields",
+    "selfLink",
+)
 _ACCOUNT = Kind("", "ServiceAccount")
 _BINDINGS = ("RoleBinding", "ClusterRoleBinding")
 
 
 def check_together(objects: Sequence[Object]) -> None:
-    """Refuse, before anything is sent, what would be lost or overwritten."""
+    """Refuse, before anything is sent, objects that are not JSON or would overwrite each other."""
     origins: dict[tuple[Kind, str], str] = {}
     for obj in objects:
         check_json(obj)
@@ -40,13 +47,14 @@ def check_together(objects: Sequence[Object]) -> None:
 
 
 def addressed(scope: Scope, manifest: Object) -> Object:
-    """A copy that is ready to apply."""
+    """Return a copy of the manifest that is in the sandbox's namespace and ready to apply."""
     obj: Object = _without_nulls(manifest)
     api = _api_of(scope, obj)
     if api.has_status:
-        # The server would ignore it. Without that subresource, it is a field like any other.
+        # The server would ignore it. For a kind with no status subresource, it is an ordinary field.
         obj.pop("status", None)
-    obj["metadata"] = metadata = _own_metadata(obj)
+    metadata = _metadata_to_send(obj)
+    obj["metadata"] = metadata
     origin = metadata.pop("namespace", "")
     if api.kind.name in _BINDINGS:
         _move_subjects(scope, obj, origin if api.namespaced else "")
@@ -65,7 +73,7 @@ def addressed(scope: Scope, manifest: Object) -> Object:
 
 
 def _without_nulls(value: Any) -> Any:
-    """As kubectl leaves them out. To server-side apply, a null is a value of the wrong type."""
+    """Drop nulls, as kubectl does. Server-side apply treats a null as a value of the wrong type."""
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     if isinstance(value, (list, tuple)):
@@ -76,15 +84,17 @@ def _without_nulls(value: Any) -> Any:
 def _api_of(scope: Scope, obj: Object) -> Api:
     try:
         return scope.client.api_of(obj)
-    except NotServed as lack:
+    except NotServed as error:
         stacks = stacks_that_serve(fields.text(obj, "apiVersion"), fields.text(obj, "kind"))
         advice = f"; use --rayk8s-stack {' or '.join(stacks)}" if stacks else ""
-        raise NotServed(f"{lack}{advice}", lack.status, lack.reason) from None
+        raise NotServed(f"{error}{advice}", error.status, error.reason) from None
 
 
-def _own_metadata(obj: Object) -> Object:
+def _metadata_to_send(obj: Object) -> Object:
     metadata = {
-        key: value for key, value in fields.mapping(obj, "metadata").items() if key not in _SERVERS_OWN
+        key: value
+        for key, value in fields.mapping(obj, "metadata").items()
+        if key not in _SERVER_SET_METADATA
     }
     prefix = fields.text(metadata, "generateName")
     if prefix and not metadata.get("name"):
@@ -95,7 +105,7 @@ def _own_metadata(obj: Object) -> Object:
 
 
 def _move_subjects(scope: Scope, binding: Object, origin: str) -> None:
-    """A binding follows its accounts. Left as it was, it would give rights to a stranger's."""
+    """Point a binding at its moved ServiceAccounts. Otherwise it would grant rights to someone else's."""
     for subject in fields.items(binding, "subjects"):
         account = Key(_ACCOUNT, fields.text(subject, "namespace"), fields.text(subject, "name"))
         has_moved = account in scope.moved_accounts or (origin and account.namespace == origin)

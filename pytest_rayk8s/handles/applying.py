@@ -1,4 +1,4 @@
-"""Server-side apply, within a deadline, that notes what it has created."""
+"""Server-side apply within a deadline, recording what it creates for the clean-up."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ logger = logging.getLogger("pytest_rayk8s")
 def apply_all(
     scope: Scope, manifests: Sequence[Object], *, force: bool, recreate: bool, timeout: float | None
 ) -> list[Object]:
-    """Gives the objects as the server has stored them, in the given order."""
+    """Apply the manifests. Return the objects as the server stored them, in the order given."""
     scope.check_alive()
     addressing.check_together(manifests)
     stored: dict[int, Object] = {}
@@ -35,11 +35,11 @@ def apply_all(
     redefining = scope.provider.observer.redefining() if has_definition else contextlib.nullcontext()
     with waits.ending_within(timeout, f"{_name_of(manifests)} was not applied"), redefining:
         for manifest in in_order(manifests):
-            stored[id(manifest)] = _apply(scope, manifest, force, recreate)
+            stored[id(manifest)] = _apply(scope, manifest, force=force, recreate=recreate)
     return [stored[id(manifest)] for manifest in manifests]
 
 
-def _apply(scope: Scope, manifest: Object, force: bool, recreate: bool) -> Object:
+def _apply(scope: Scope, manifest: Object, *, force: bool, recreate: bool) -> Object:
     scope.redactor.learn(manifest)
     obj = addressing.addressed(scope, manifest)
     key = Key.of(obj)
@@ -47,28 +47,33 @@ def _apply(scope: Scope, manifest: Object, force: bool, recreate: bool) -> Objec
     if not scope.is_simulated:
         add_quick_probes(obj)
     for prerequisite in _prerequisites(scope, obj):
-        # Like a queue, it is an administrator's to make.
-        _apply(dataclasses.replace(scope, client=scope.provider.client), prerequisite, False, False)
+        # These are an administrator's to create, so an impersonated user needs no rights for them.
+        as_admin = dataclasses.replace(scope, client=scope.provider.client)
+        _apply(as_admin, prerequisite, force=False, recreate=False)
     try:
         check_wrapped(scope, obj)
         dropped.check_clusters(scope, obj)
-        live, replaced = _find(scope, obj), None
+        live = _find(scope, obj)
+        replaced = None
         if live and (recreate or _is_terminating(live)):
-            _make_way(scope, obj, live)
-            live, replaced = None, live
+            _delete_and_wait(scope, obj, live)
+            replaced = live
+            live = None
         queues.admit_own_nodes(scope, obj, live)
         scope.use(key)
-        with scope.made.writing(key) if scope.made else contextlib.nullcontext():
-            applied = _send(scope, obj, live, force)
-            if scope.made:
+        if scope.made:
+            with scope.made.writing(key):
+                applied = _send(scope, obj, live, force)
                 scope.made.note(applied.object, created=applied.created, replaces=replaced)
+        else:
+            applied = _send(scope, obj, live, force)
         dropped.report(key, obj, applied.object)
     except Rejected as refusal:
         message = scope.redactor.text(f"{key} was refused: {refusal}")
         raise Rejected(message, refusal.status, refusal.reason, refusal.conflicts) from None
     if _is_terminating(applied.object):
-        # The last sandbox that held it let go between our look and our write.
-        return _apply(scope, obj, force, recreate)
+        # The last sandbox that shared the object deleted it between our read and our write.
+        return _apply(scope, obj, force=force, recreate=recreate)
     scope.applied[fields.text(applied.object, "metadata.uid")] = obj
     if live and fields.dig(live, "metadata.generation") != fields.dig(applied.object, "metadata.generation"):
         scope.written(applied.object)
@@ -84,14 +89,17 @@ def _prerequisites(scope: Scope, obj: Object) -> list[Object]:
 
 
 def _find(scope: Scope, obj: Object) -> Object | None:
-    """Credentials may allow a write and no read. Who created the object is not decided by this."""
+    """Read the live object, or return None if it is absent or the credentials may only write.
+
+    The result does not decide whether this sandbox created the object. The answer to the write does.
+    """
     key = Key.of(obj)
     with logged(f"read {key} before applying it", Rejected):
         return scope.provider.client.find(key, obj["apiVersion"].rpartition("/")[2])
     return None
 
 
-def _make_way(scope: Scope, obj: Object, live: Object) -> None:
+def _delete_and_wait(scope: Scope, obj: Object, live: Object) -> None:
     key = Key.of(obj)
     if not _is_terminating(live):
         _check_would_be_accepted(scope, obj)
@@ -107,7 +115,7 @@ def _make_way(scope: Scope, obj: Object, live: Object) -> None:
 
 
 def _check_would_be_accepted(scope: Scope, obj: Object) -> None:
-    """Nothing is deleted for the sake of a manifest that would be refused."""
+    """Try the manifest in a dry run, so that nothing is deleted for one that would be refused."""
     try:
         scope.client.create(obj, dry_run=True, strict=True)
     except Rejected as refusal:
@@ -120,10 +128,10 @@ def _send(scope: Scope, obj: Object, live: Object | None, force: bool) -> Applie
     if live:
         conflicts.check_templates(obj, live, last_applied)
     try:
-        return runtimes.once_known(obj, lambda: scope.client.apply_object(obj))
+        return runtimes.retry_until_visible(obj, lambda: scope.client.apply_object(obj))
     except Rejected as refusal:
         if refusal.conflicts:
-            trimmed = conflicts.resolved(obj, refusal, live or {}, last_applied, force)
+            trimmed = conflicts.resolve(obj, refusal, live or {}, last_applied, force)
             return scope.client.apply_object(trimmed, force=True)
         if "immutable" in str(refusal):
             raise Rejected(f"{refusal}; {conflicts.RECREATE}", refusal.status, refusal.reason) from None
@@ -136,12 +144,9 @@ def _wait_until_served(scope: Scope, definition: Object) -> None:
     except SetupError as error:
         if deadline.left():
             raise
-        raise _timed_out(Key.of(definition), "Installing", str(error)) from None
+        message = f"{Key.of(definition)} was not applied in time: {error}"
+        raise WaitTimeout(message, Verdict("waiting", "Installing", str(error))) from None
     scope.provider.observer.rediscover()
-
-
-def _timed_out(key: Key, reason: str, message: str) -> WaitTimeout:
-    return WaitTimeout(f"{key} was not applied in time: {message}", Verdict("waiting", reason, message))
 
 
 def _is_terminating(obj: Object) -> bool:

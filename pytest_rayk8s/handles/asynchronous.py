@@ -1,4 +1,4 @@
-"""The same handles, with verbs that are awaited."""
+"""The handles of `arayk8s`. Each wraps a plain handle, and runs its blocking methods on a thread."""
 
 from __future__ import annotations
 
@@ -38,15 +38,16 @@ R = TypeVar("R", bound=Resource, covariant=True)
 def _awaited(
     method: Callable[Concatenate[Any, P], T],
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
-    """For a verb that gives a plain value."""
+    """Make the async version of a method. It keeps the method's signature and docstring."""
 
     @functools.wraps(method)
     async def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Any:
-        loop, verb = asyncio.get_running_loop(), getattr(self.sync, method.__name__)
+        loop = asyncio.get_running_loop()
+        blocking = getattr(self.sync, method.__name__)
         positional = [callable_off_loop(each, loop) for each in args]
         named = {name: callable_off_loop(each, loop) for name, each in kwargs.items()}
-        result = await off_loop(lambda: verb(*positional, **named))
-        return self if result is self.sync else _face(result)
+        result = await off_loop(lambda: blocking(*positional, **named))
+        return self if result is self.sync else _to_async(result)
 
     return call
 
@@ -54,12 +55,12 @@ def _awaited(
 def _chained(
     method: Callable[Concatenate[Any, P], object],
 ) -> Callable[Concatenate[Self, P], Coroutine[Any, Any, Self]]:
-    """For a verb that gives its own handle back."""
+    """Like `_awaited`, typed for a method that returns its own handle."""
     return cast(Any, _awaited(method))  # type: ignore[no-any-return]
 
 
-class _Gives(Generic[T]):
-    """For a verb that gives other handles, whose awaited type is `T`."""
+class _Returning(Generic[T]):
+    """Like `_awaited`, typed for a method that returns other handles. `T` is their async type."""
 
     @classmethod
     def of(
@@ -68,50 +69,62 @@ class _Gives(Generic[T]):
         return cast(Any, _awaited(method))  # type: ignore[no-any-return]
 
 
-def _face(value: Any) -> Any:
-    """The awaited handle for a plain one."""
+def _to_async(value: Any) -> Any:
+    """Wrap a plain handle, or each in a list, in its async class. Any other value is returned as it is."""
     if isinstance(value, list):
-        return [_face(each) for each in value]
+        return [_to_async(each) for each in value]
     for kind in type(value).__mro__:
-        if kind in _FACES:
-            return _FACES[kind](value)
+        if kind in _ASYNC_CLASSES:
+            return _ASYNC_CLASSES[kind](value)
     return value
 
 
 class AsyncResource(Generic[R]):
-    """Its attributes are as the watch last saw them, since reading one must not block."""
+    """A `Resource` whose methods are awaited. `sync` is the plain handle.
+
+    Its attributes are as the watches last saw them, because reading one must not block.
+
+    Example:
+        >>> deployment = await arayk8s.apply("deploy/api.yaml")
+        >>> await deployment.wait_ready()
+    """
 
     def __init__(self, sync: R) -> None:
         self.sync = sync
-        self.name, self.kind, self.namespace = sync.name, sync.kind, sync.namespace
+        self.name = sync.name
+        self.kind = sync.kind
+        self.namespace = sync.namespace
         self.key = sync.key
-        self.wrapper: AsyncResource[Resource] | Any = _face(sync.wrapper)
+        self.wrapper: AsyncResource[Resource] | Any = _to_async(sync.wrapper)
 
     def __repr__(self) -> str:
         return repr(self.sync)
 
     @property
     def object(self) -> Object:
+        """The object as it was last seen."""
         return self.sync.last_seen
 
     @property
     def history(self) -> History:
+        """Every state that the object has been in."""
         return self.sync.history
 
     @property
     def uid(self) -> str:
+        """The uid of the object that this handle last read, changed or waited for."""
         return self.sync.uid
 
     @property
     def workload(self) -> Awaitable[AsyncResource[Resource]]:
-        """Kueue may have yet to make it: `await job.workload`."""
-        return off_loop(lambda: _face(self.sync.workload))
+        """Kueue's Workload. Kueue may not have created it yet, so write `await job.workload`."""
+        return off_loop(lambda: _to_async(self.sync.workload))
 
     status = _awaited(Resource.status)
     wait_ready = _chained(Resource.wait_ready)
     wait = _chained(Resource.wait)
     holds = _chained(Resource.holds)
-    pods = _Gives["list[AsyncPod]"].of(Resource.pods)
+    pods = _Returning["list[AsyncPod]"].of(Resource.pods)
     children = _awaited(Resource.children)
     events = _awaited(Resource.events)
     patch = _chained(Resource.patch)
@@ -120,8 +133,15 @@ class AsyncResource(Generic[R]):
 
 
 class AsyncPod(AsyncResource[Pod]):
+    """A `Pod` whose methods are awaited.
+
+    Example:
+        >>> await cluster.head.logs()
+    """
+
     @property
     def node(self) -> AsyncNode:
+        """The node that the pod is on."""
         return AsyncNode(self.sync.node)
 
     logs = _awaited(Pod.logs)
@@ -134,6 +154,12 @@ class AsyncPod(AsyncResource[Pod]):
 
 
 class AsyncNode(AsyncResource[Node]):
+    """A `Node` whose methods are awaited.
+
+    Example:
+        >>> await cluster.head.node.drain()
+    """
+
     drain = _chained(Node.drain)
     fail = _chained(Node.fail)
     recover = _chained(Node.recover)
@@ -142,6 +168,13 @@ class AsyncNode(AsyncResource[Node]):
 
 
 class AsyncJob(AsyncResource[Job]):
+    """A `Job` whose methods are awaited.
+
+    Example:
+        >>> job = await arayk8s.apply(build.ray_job())
+        >>> await job.wait_ready()
+    """
+
     logs = _awaited(Job.logs)
     stop = _chained(Job.stop)
     finish = _chained(Job.finish)
@@ -149,6 +182,8 @@ class AsyncJob(AsyncResource[Job]):
 
 
 class AsyncBatchJob(AsyncJob):
+    """A `BatchJob` whose methods are awaited."""
+
     sync: BatchJob
 
     async def logs(self, rank: int | None = None) -> str:
@@ -178,8 +213,15 @@ class AsyncBatchJob(AsyncJob):
 
 
 class AsyncRayService(AsyncResource[RayService]):
+    """A `RayService` whose methods are awaited.
+
+    Example:
+        >>> answer = await service.request("/")
+    """
+
     @property
     def active_cluster(self) -> AsyncCluster:
+        """The active cluster as it was last seen."""
         return AsyncCluster(self.sync.last_active_cluster)
 
     request = _awaited(RayService.request)
@@ -188,7 +230,7 @@ class AsyncRayService(AsyncResource[RayService]):
 
 
 class AsyncDashboard:
-    """A `Dashboard` whose requests are awaited. Each goes to the present head."""
+    """A `Dashboard` whose requests are awaited. Each goes to the current head."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -205,8 +247,16 @@ class AsyncDashboard:
 
 
 class AsyncCluster(AsyncResource[Cluster]):
+    """A `Cluster` whose methods are awaited.
+
+    Example:
+        >>> await cluster.scale(3)
+        >>> await cluster.wait_ready()
+    """
+
     @property
     def head(self) -> AsyncPod:
+        """The head pod as it was last seen."""
         heads = self.sync.pods("head", fresh=False)
         if not heads:
             raise NotYet(f"{self.sync.key} has no head pod now; call wait_ready() first")
@@ -214,20 +264,33 @@ class AsyncCluster(AsyncResource[Cluster]):
 
     @property
     def sdk(self) -> Any:
+        """codeflare-sdk's object, for a cluster from `sdk_cluster`."""
         return self.sync.sdk
 
     @property
     def token(self) -> Awaitable[str | None]:
-        """It has to be read from a Secret: `await cluster.token`."""
+        """The cluster's token. It may be in a Secret, so write `await cluster.token`."""
         return off_loop(lambda: self.sync.token)
 
     @property
     def dashboard(self) -> AsyncDashboard:
+        """The head's dashboard, with `get` and `request` awaited."""
         return AsyncDashboard(self.sync)
 
     @contextlib.asynccontextmanager
     async def connect(self, **options: Any) -> AsyncIterator[Any]:
-        """`Cluster.connect`, for `async with`."""
+        """Connect this process to the cluster for an `async with` block, as `Cluster.connect` does.
+
+        Args:
+            options: Keyword arguments for `ray.init`.
+
+        Raises:
+            SetupError: The pods are simulated, `ray[client]` is missing, or Ray is connected already.
+
+        Example:
+            >>> async with cluster.connect():
+            ...     assert await ray.remote(lambda: 2 + 2).remote() == 4
+        """
         block = contextlib.ExitStack()
         try:
             yield await off_loop(lambda: block.enter_context(self.sync.connect(**options)))
@@ -237,30 +300,42 @@ class AsyncCluster(AsyncResource[Cluster]):
     scale = _chained(Cluster.scale)
     autoscale = _chained(Cluster.autoscale)
     forward = _awaited(Cluster.forward)
-    submit = _Gives[AsyncJob].of(Cluster.submit)
-    run = _Gives[AsyncJob].of(Cluster.run)
+    submit = _Returning[AsyncJob].of(Cluster.submit)
+    run = _Returning[AsyncJob].of(Cluster.run)
 
 
 class AsyncRelease:
+    """A `Release` whose methods are awaited.
+
+    Example:
+        >>> release = await arayk8s.helm("charts/trainer")
+        >>> await release.wait_ready()
+    """
+
     def __init__(self, sync: Release) -> None:
         self.sync = sync
-        self.name, self.namespace = sync.name, sync.namespace
+        self.name = sync.name
+        self.namespace = sync.namespace
 
     @property
     def resources(self) -> list[Any]:
-        return [_face(each) for each in self.sync.resources]
+        """A handle on each of the release's objects."""
+        return [_to_async(each) for each in self.sync.resources]
 
     @property
     def workloads(self) -> list[AsyncResource[Resource]]:
-        return [_face(each) for each in self.sync.workloads]
+        """The `resources` that can be waited for."""
+        return [_to_async(each) for each in self.sync.workloads]
 
-    pods = _Gives[list[AsyncPod]].of(Release.pods)
+    pods = _Returning[list[AsyncPod]].of(Release.pods)
     wait_ready = _chained(Release.wait_ready)
     upgrade = _chained(Release.upgrade)
     uninstall = _chained(Release.uninstall)
 
 
 class AsyncOperator:
+    """An `Operator` whose methods are awaited."""
+
     def __init__(self, sync: Operator) -> None:
         self.sync = sync
         self.name = sync.name
@@ -278,6 +353,8 @@ class AsyncOperator:
 
 
 class AsyncJujuModel:
+    """A `JujuModel` whose wait is awaited."""
+
     def __init__(self, sync: JujuModel) -> None:
         self.sync = sync
 
@@ -285,10 +362,11 @@ class AsyncJujuModel:
 
 
 class AsyncSandbox:
-    """What `arayk8s` gives.
+    """A `Sandbox` whose methods are awaited, as the `arayk8s` fixture gives it. `sync` is the plain one.
 
-    >>> cluster = await arayk8s.apply(build.ray_cluster())
-    >>> await cluster.wait_ready()
+    Example:
+        >>> cluster = await arayk8s.apply(build.ray_cluster())
+        >>> await cluster.wait_ready()
     """
 
     def __init__(self, sync: Sandbox) -> None:
@@ -297,13 +375,42 @@ class AsyncSandbox:
         self.namespace = sync.namespace
 
     def operator(self, name: str) -> AsyncOperator:
-        """`Platform.operator`, with verbs that are awaited."""
+        """Get the handle on an operator, as `Platform.operator` does. Its methods are awaited.
+
+        Args:
+            name: The component's name, such as "kueue".
+
+        Raises:
+            BadInput: No such operator runs here.
+
+        Example:
+            >>> await arayk8s.operator("kuberay").restart()
+        """
         return AsyncOperator(self.platform.operator(name))
 
     def tolerate(self, *targets: Target, reasons: Iterable[str] = ()) -> EitherWith:
+        """Expect errors within an `async with` block, as `Sandbox.tolerate` does.
+
+        Args:
+            targets: What may fail. With none, anything in this namespace may.
+            reasons: Expect only these reasons. By default any reason is expected.
+
+        Example:
+            >>> async with arayk8s.tolerate(cluster):
+            ...     await cluster.head.fail("OOMKilled")
+        """
         return EitherWith(self.sync.tolerate(*targets, reasons=reasons))
 
     def hold(self, stage: Stage) -> EitherWith:
+        """Keep new simulated pods in one stage within an `async with` block, as `Sandbox.hold` does.
+
+        Args:
+            stage: "pull", "init" or "readiness".
+
+        Example:
+            >>> async with arayk8s.hold("init"):
+            ...     job = await arayk8s.apply(build.job())
+        """
         return EitherWith(self.sync.hold(stage))
 
     @overload
@@ -321,15 +428,32 @@ class AsyncSandbox:
     @overload
     async def apply(self, manifest: Manifest, **options: Unpack[ApplyOptions]) -> Any: ...
     async def apply(self, manifest: Manifest, **options: Unpack[ApplyOptions]) -> Any:
-        """`Sandbox.apply`."""
-        return _face(await off_loop(lambda: self.sync.apply(manifest, **options)))
+        """Apply one object and return its async handle. It raises what `Sandbox.apply` does.
+
+        Args:
+            manifest: A dict, a path, or YAML or JSON text.
+            options: The `force`, `recreate` and `timeout` of `Sandbox.apply`.
+
+        Example:
+            >>> cluster = await arayk8s.apply(build.ray_cluster())
+        """
+        return _to_async(await off_loop(lambda: self.sync.apply(manifest, **options)))
 
     @overload
     async def wrap(self, obj: build.Built, queue: build.Named | str | None = None) -> build.Built: ...
     @overload
     async def wrap(self, obj: Object, queue: build.Named | str | None = None) -> Object: ...
     async def wrap(self, obj: Object, queue: build.Named | str | None = None) -> Object:
-        """`Sandbox.wrap`."""
+        """Prepare a workload for the platform's stack, as `Sandbox.wrap` does.
+
+        Args:
+            obj: A manifest. It is not modified.
+            queue: A LocalQueue or its name. The default is the manifest's own, or else a queue without
+                limits.
+
+        Example:
+            >>> job = await arayk8s.apply(await arayk8s.wrap(build.ray_job()))
+        """
         return await off_loop(lambda: self.sync.wrap(obj, queue))
 
     @overload
@@ -337,23 +461,31 @@ class AsyncSandbox:
     @overload
     async def until(self, condition: Callable[[], T | None], timeout: float | None = 600) -> T: ...
     async def until(self, condition: Callable[[], object], timeout: float | None = 600) -> Any:
-        """`Sandbox.until`. The condition may be async."""
-        asked = callable_off_loop(condition, asyncio.get_running_loop())
-        return await off_loop(lambda: self.sync.until(asked, timeout))
+        """Wait until a function returns a true value. It returns and raises what `Sandbox.until` does.
+
+        Args:
+            condition: A function without arguments, which may be async.
+            timeout: Seconds for the whole call, or None for no limit.
+
+        Example:
+            >>> workers = await arayk8s.until(lambda: cluster.pods("worker"))
+        """
+        predicate = callable_off_loop(condition, asyncio.get_running_loop())
+        return await off_loop(lambda: self.sync.until(predicate, timeout))
 
     apply_all = _awaited(Sandbox.apply_all)
-    helm = _Gives[AsyncRelease].of(Sandbox.helm)
+    helm = _Returning[AsyncRelease].of(Sandbox.helm)
     get = _awaited(Sandbox.get)
     list = _awaited(Sandbox.list)
     wait_for_idle = _awaited(Sandbox.wait_for_idle)
-    queue = _Gives[AsyncResource[Resource]].of(Sandbox.queue)
-    node = _Gives[AsyncNode].of(Sandbox.node)
-    user = _Gives["AsyncSandbox"].of(Sandbox.user)
-    sdk_cluster = _Gives[AsyncCluster].of(Sandbox.sdk_cluster)
-    juju = _Gives[AsyncJujuModel].of(Sandbox.juju)
+    queue = _Returning[AsyncResource[Resource]].of(Sandbox.queue)
+    node = _Returning[AsyncNode].of(Sandbox.node)
+    user = _Returning["AsyncSandbox"].of(Sandbox.user)
+    sdk_cluster = _Returning[AsyncCluster].of(Sandbox.sdk_cluster)
+    juju = _Returning[AsyncJujuModel].of(Sandbox.juju)
 
 
-_FACES: dict[type, Callable[[Any], object]] = {
+_ASYNC_CLASSES: dict[type, Callable[[Any], object]] = {
     Resource: AsyncResource,
     Pod: AsyncPod,
     Node: AsyncNode,

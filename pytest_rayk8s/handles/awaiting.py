@@ -1,4 +1,4 @@
-"""Running a blocking verb on a thread of its own, so that no event loop is blocked or bound to."""
+"""Running a blocking call on its own thread, so that handles neither block nor depend on an event loop."""
 
 from __future__ import annotations
 
@@ -18,7 +18,9 @@ T = TypeVar("T")
 
 
 async def off_loop(action: Callable[[], T]) -> T:
-    request, context = cancellation.Cancellation(), contextvars.copy_context()
+    """Run `action` on a thread. If the task is cancelled, ask any wait inside `action` to stop."""
+    request = cancellation.Cancellation()
+    context = contextvars.copy_context()
     context.run(cancellation.current.set, request)
     running = in_background(lambda: context.run(action))
     try:
@@ -29,7 +31,10 @@ async def off_loop(action: Callable[[], T]) -> T:
 
 
 def callable_off_loop(argument: Any, loop: asyncio.AbstractEventLoop) -> Any:
-    """A predicate is called on the wait's thread. If it is async, it is awaited on the caller's loop."""
+    """Adapt a predicate for the wait's thread: an async one is awaited on the caller's loop.
+
+    An argument that is not callable is returned as it is.
+    """
     if not callable(argument):
         return argument
 
@@ -41,7 +46,7 @@ def callable_off_loop(argument: Any, loop: asyncio.AbstractEventLoop) -> Any:
         if not inspect.isawaitable(answer):
             return answer
         running = asyncio.run_coroutine_threadsafe(awaiting(answer), loop)
-        # One that hangs must not outlast the wait's time-out, or its cancellation.
+        # A predicate that hangs must not outlast the wait's timeout or cancellation.
         while not futures.wait([running], 0.05).done:
             if not deadline.left() or cancellation.is_requested():
                 running.cancel()
@@ -52,7 +57,7 @@ def callable_off_loop(argument: Any, loop: asyncio.AbstractEventLoop) -> Any:
 
 
 class EitherWith:
-    """A block for `async with`. A plain `with` works too, and blocks as it begins and ends."""
+    """A context manager for `async with`. A plain `with` works too, but blocks on entry and exit."""
 
     def __init__(self, block: contextlib.AbstractContextManager[None]) -> None:
         self._block = block

@@ -19,8 +19,9 @@ from ..ray.dashboard import Dashboard
 from . import scaling, waits
 from .applying import apply_all
 from .dashboard import CLIENT_PORT, DASHBOARD_PORT, job_api, port_of, token_of
-from .job import Job, SubmittedJob
+from .job import Job
 from .resource import GoalOrPredicate, Pod, Resource
+from .submitted_job import SubmittedJob
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -48,12 +49,12 @@ class Cluster(Resource):
     @property
     def head(self) -> Pod:
         """The current head pod. It raises `SetupError` if there is none."""
-        return Pod(self._scope, self._present_head().object)
+        return Pod(self._scope, self._current_head().object)
 
     @property
     def token(self) -> str | None:
         """The token that the dashboard and Ray's client require, or None if they require none."""
-        return token_of(self._scope, self._present_head())
+        return token_of(self._scope, self._current_head())
 
     @property
     def dashboard(self) -> Dashboard:
@@ -63,7 +64,7 @@ class Cluster(Resource):
             >>> cluster.dashboard.get("/api/version").json()["ray_version"]
         """
         self._scope.need_containers("reach Ray's dashboard")
-        return job_api(self._scope, self._present_head()).dashboard
+        return job_api(self._scope, self._current_head()).dashboard
 
     @contextlib.contextmanager
     def connect(self, **options: Any) -> Iterator[Any]:
@@ -88,7 +89,7 @@ class Cluster(Resource):
         ray = client.installed_ray()
         self._scope.redactor.learn(options)
         self.wait_ready(idle_period=0)
-        head = self._present_head()
+        head = self._current_head()
         with (
             Forward(self._scope.client, head.key, port_of(head, "client", CLIENT_PORT)) as forward,
             client.connected(ray, forward.address, token_of(self._scope, head), options) as context,
@@ -111,7 +112,7 @@ class Cluster(Resource):
         """
         scaling.check_count(workers)
         live = (self.wrapper or self).object
-        tree = self._scope.look_at(self._top).tree
+        tree = self._scope.look_at(self._root_key).tree
         if not self.wrapper and QUEUE_LABEL not in fields.mapping(live, "metadata.labels"):
             return self.patch(scaling.patch_for(live, workers, group, self._pods_in(tree)))
         workloads = [entry for entry in tree if entry.key.kind == WORKLOAD]
@@ -136,8 +137,8 @@ class Cluster(Resource):
         """
         self._scope.simulator("autoscale()")
         scaling.check_count(workers)
-        tree = self._scope.look_at(self._top).tree
-        return self.patch(scaling.autoscalers_patch(self.object, workers, group, self._pods_in(tree)))
+        tree = self._scope.look_at(self._root_key).tree
+        return self.patch(scaling.autoscaler_patch(self.object, workers, group, self._pods_in(tree)))
 
     def forward(self, port: int = DASHBOARD_PORT) -> Forward:
         """Forward a free loopback port to the head pod, until the forward or the sandbox closes.
@@ -190,14 +191,16 @@ class Cluster(Resource):
         environment = _runtime_env(runtime_env, working_dir, env)
         scope.redactor.learn(environment)
         self.wait_ready(idle_period=0)
-        tree = scope.last_seen(self._top).tree
+        tree = scope.last_seen(self._root_key).tree
         head = self._head_in(tree)
-        # An autoscaler removes idle workers by design.
+        # An autoscaler removes idle workers by design, so losing one must not fail the job.
         is_autoscaled = fields.dig(self.last_seen, "spec.enableInTreeAutoscaling")
-        needed = [head] if is_autoscaled else self._pods_in(tree)
-        id, api = build.unique("job"), job_api(scope, head)
-        api.submit(id, entrypoint if isinstance(entrypoint, str) else shlex.join(entrypoint), environment)
-        return SubmittedJob(scope, api, id, self, [_as_it_stands(pod) for pod in needed])
+        needed_pods = [head] if is_autoscaled else self._pods_in(tree)
+        command = entrypoint if isinstance(entrypoint, str) else shlex.join(entrypoint)
+        job_id = build.unique("job")
+        api = job_api(scope, head)
+        api.submit(job_id, command, environment)
+        return SubmittedJob(scope, api, job_id, self, [_pod_record(pod) for pod in needed_pods])
 
     def run(
         self,
@@ -229,8 +232,8 @@ class Cluster(Resource):
         with timing.spending("clusters"):
             super()._wait(goal, **options)
 
-    def _present_head(self) -> Entry:
-        return self._head_in(self._scope.look_at(self._top).tree)
+    def _current_head(self) -> Entry:
+        return self._head_in(self._scope.look_at(self._root_key).tree)
 
     def _head_in(self, tree: list[Entry]) -> Entry:
         heads = self._pods_in(tree, "head")
@@ -251,8 +254,8 @@ def _runtime_env(
     return environment
 
 
-def _as_it_stands(pod: Entry) -> Object:
-    """What the rule for a submitted job needs, to tell whether this pod has died since."""
+def _pod_record(pod: Entry) -> Object:
+    """Record what the rule for a submitted job needs to tell later whether this pod has died."""
     main = pod.items("spec.containers")[0]["name"]
     statuses = [each for each in pod.items("status.containerStatuses") if each["name"] == main]
     return {"name": pod.name, "uid": pod.uid, "restarts": sum(each["restartCount"] for each in statuses)}

@@ -23,9 +23,11 @@ from .scope import Scope
 
 T = TypeVar("T")
 #: A change in the store ends a pause early. One that the store cannot see is found by asking again.
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_SHORTEST_PAUSE = 0.05
+_LONGEST_PAUSE = 1.0
 #: The last look at the condition may end this long after the time-out.
 _LAST_LOOK = 1.0
+#: How many objects that are not ready a timeout's message lists.
 _MOST_PENDING = 5
 
 
@@ -37,7 +39,7 @@ def until(
     *,
     raise_on_error: bool = True,
 ) -> T:
-    """The condition's first answer that is true. `wanted` completes the words "waiting for"."""
+    """Return the condition's first true result. `wanted` completes "waiting for" in messages."""
     if timeout is not None:
         check_number("timeout", timeout)
     limit = deadline.left(math.inf if timeout is None else timeout)
@@ -46,6 +48,8 @@ def until(
 
 
 class _Until(Generic[T]):
+    """One call of `until`."""
+
     def __init__(
         self, scope: Scope, condition: Callable[[], T | None], wanted: str, raise_on_error: bool
     ) -> None:
@@ -76,7 +80,7 @@ class _Until(Generic[T]):
             if self._elapsed >= limit:
                 raise self._timed_out()
             self._remind()
-            # On a busy cluster something has always changed.
+            # Always pause a little. On a busy cluster the store changes all the time, and this would spin.
             time.sleep(_SHORTEST_PAUSE)
             store.sleep_past(moment, min(self._elapsed / 4, _LONGEST_PAUSE, limit - self._elapsed))
 
@@ -89,7 +93,7 @@ class _Until(Generic[T]):
             if inspect.isawaitable(answer):
                 raise BadInput("this condition must be awaited, which only arayk8s can do")
             if answer and self._raise_on_error:
-                # A watch may not have told of a fault yet.
+                # Read afresh before succeeding, because a watch may not have reported a fault yet.
                 self._scope.refresh_all()
         except (LookupError, NotYet, Unreachable) as error:
             self._swallowed = error
@@ -105,8 +109,9 @@ class _Until(Generic[T]):
         if self._elapsed < self._remind_after:
             return
         self._remind_after = self._elapsed + REMINDER_EVERY
-        first_note = "".join(f": {note}" for note in self._notes()[:1])
-        progress.info("after %.0f s, still waiting for %s%s", self._elapsed, self._wanted, inert(first_note))
+        notes = self._notes()
+        detail = f": {notes[0]}" if notes else ""
+        progress.info("after %.0f s, still waiting for %s%s", self._elapsed, self._wanted, inert(detail))
 
     def _timed_out(self) -> WaitTimeout:
         title = f"gave up waiting for {self._wanted} after {self._elapsed:.1f}s"

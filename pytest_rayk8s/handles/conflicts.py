@@ -14,12 +14,12 @@ from ..kube.client import FIELD_MANAGER
 from ..model import QUEUE_LABEL
 
 RECREATE = "pass recreate=True to delete it and create it again"
-# They take over fields of what they admit. The others are the names of the operators' programs.
+# Field managers that take over fields of what they admit: Kueue's, and the wrappers' operators' programs.
 _QUEUE_MANAGERS = re.compile(r"kueue.*|manager|.*appwrapper.*|.*mcad.*|.*codeflare.*", re.I)
 
 
 def check_templates(obj: Object, live: Object, last_applied: Object | None) -> None:
-    """MCAD would accept an edit of a wrapped template, and never act on it."""
+    """Refuse an edit of a wrapped template. MCAD would accept it and never act on it."""
     if obj["kind"] != "AppWrapper":
         return
     wanted = fields.canonical(wrapped_templates(obj))
@@ -28,46 +28,53 @@ def check_templates(obj: Object, live: Object, last_applied: Object | None) -> N
         raise Rejected(f"a wrapped template is immutable; {RECREATE}", 422, "Immutable")
 
 
-def resolved(
-    obj: Object, refusal: Rejected, live: Object, last_applied: Object | None, force: bool
-) -> Object:
-    """The manifest to apply by force. Raises if that would take a field that is someone else's."""
+def resolve(obj: Object, refusal: Rejected, live: Object, last_applied: Object | None, force: bool) -> Object:
+    """Return the manifest to apply by force, without the unchanged fields that a queue has taken over.
+
+    Raises `Rejected` if it would still take a field from another manager, unless `force` is set.
+    """
     trimmed = copy.deepcopy(obj)
     is_queued = obj["kind"] == "AppWrapper" or QUEUE_LABEL in fields.mapping(live, "metadata.labels")
-    real = []
+    unresolved = []
     for manager, path in refusal.conflicts:
         if manager == FIELD_MANAGER:
             continue
-        is_the_queues = is_queued and _QUEUE_MANAGERS.fullmatch(manager)
-        if is_the_queues and _is_unchanged(obj, path.strip("."), live, last_applied):
-            _remove(trimmed, path.strip("."))
+        field = path.strip(".")
+        is_managed_by_queue = is_queued and _QUEUE_MANAGERS.fullmatch(manager)
+        if is_managed_by_queue and _is_unchanged(obj, field, live, last_applied):
+            _remove(trimmed, field)
         else:
-            real.append((manager, path))
-    if real and not force:
-        owned = "; ".join(f"{path} is managed by {manager}" for manager, path in real)
-        advice = f"pass force=True to take {'them' if len(real) > 1 else 'it'} over"
-        if is_queued:
-            advice += f", or {RECREATE}"
-        raise Rejected(f"{owned}; {advice}", 409, "Conflict", tuple(real))
+            unresolved.append((manager, path))
+    if unresolved and not force:
+        raise _conflict_error(unresolved, is_queued)
     return trimmed
 
 
+def _conflict_error(conflicts: list[tuple[str, str]], is_queued: bool) -> Rejected:
+    owners = "; ".join(f"{path} is managed by {manager}" for manager, path in conflicts)
+    pronoun = "them" if len(conflicts) > 1 else "it"
+    advice = f"pass force=True to take {pronoun} over"
+    if is_queued:
+        advice += f", or {RECREATE}"
+    return Rejected(f"{owners}; {advice}", 409, "Conflict", tuple(conflicts))
+
+
 def _is_unchanged(obj: Object, path: str, live: Object, last_applied: Object | None) -> bool:
-    """Whether the manifest only repeats itself in this field, which can then be left to the queue."""
+    """Whether the manifest repeats this field's earlier value, so that it can be left to the queue."""
     if fields.dig(obj, path) is None:
         return False
     ours = fields.canonical(fields.dig(obj, path))
     if last_applied:
         return bool(ours == fields.canonical(fields.dig(last_applied, path)))
     # With no earlier apply to compare with, what the queue has only added to counts as unchanged.
-    return _is_within(ours, fields.canonical(fields.dig(live, path)))
+    return _is_subset(ours, fields.canonical(fields.dig(live, path)))
 
 
-def _is_within(ours: Any, theirs: Any) -> bool:
+def _is_subset(ours: Any, theirs: Any) -> bool:
     if isinstance(ours, dict) and isinstance(theirs, dict):
-        return all(_is_within(value, theirs.get(key)) for key, value in ours.items())
+        return all(_is_subset(value, theirs.get(key)) for key, value in ours.items())
     if isinstance(ours, list) and isinstance(theirs, list):
-        return len(ours) <= len(theirs) and all(map(_is_within, ours, theirs))
+        return len(ours) <= len(theirs) and all(map(_is_subset, ours, theirs))
     return bool(ours == theirs)
 
 

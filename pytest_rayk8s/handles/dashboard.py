@@ -18,20 +18,28 @@ CLIENT_PORT = 10001
 
 
 def job_api(scope: Scope, head: Entry) -> JobApi:
-    """There is one for each head, and it closes with the sandbox."""
+    """Get the client for a head's job API. Each head has one, which closes with the sandbox."""
     if head.uid not in scope.job_apis:
         scope.job_apis[head.uid] = _open(scope, head)
     return scope.job_apis[head.uid]
 
 
-def port_of(head: Entry, name: str, usual: int) -> int:
-    ports = fields.items(head.items("spec.containers")[0], "ports")
-    return next((fields.number(port, "containerPort") for port in ports if port.get("name") == name), usual)
+def port_of(pod: Entry, name: str, default: int) -> int:
+    """Find the number of a named port of the pod's Ray container."""
+    for port in fields.items(_ray_container(pod), "ports"):
+        if port.get("name") == name:
+            return fields.number(port, "containerPort")
+    return default
+
+
+def _ray_container(pod: Entry) -> fields.Object:
+    """KubeRay runs Ray in a pod's first container."""
+    return pod.items("spec.containers")[0]
 
 
 def token_of(scope: Scope, head: Entry) -> str | None:
-    """The token in the head's environment. From then on it is masked wherever we show text."""
-    variables = {each.get("name"): each for each in fields.items(head.items("spec.containers")[0], "env")}
+    """Read Ray's token from the head's environment, and have it masked in all later output."""
+    variables = {each.get("name"): each for each in fields.items(_ray_container(head), "env")}
     variable = variables.get("RAY_AUTH_TOKEN")
     if not variable or fields.text(variables.get("RAY_AUTH_MODE"), "value") == "disabled":
         return None
@@ -50,6 +58,7 @@ def _from_secret(scope: Scope, source: fields.Object) -> str:
 
 
 def _open(scope: Scope, head: Entry) -> JobApi:
-    token, port = token_of(scope, head), port_of(head, "dashboard", DASHBOARD_PORT)
+    token = token_of(scope, head)
+    port = port_of(head, "dashboard", DASHBOARD_PORT)
     forward = scope.closing.enter_context(Forward(scope.client, head.key, port))
     return scope.closing.enter_context(contextlib.closing(JobApi(forward.url, token)))

@@ -20,60 +20,69 @@ from .scope import Scope
 
 logger = logging.getLogger("pytest_rayk8s")
 
-#: The server's own, or only ever written.
+#: The server sets the first two itself, and never returns `stringData`.
 _NOT_COMPARED = ("metadata", "status", "stringData")
 _SECURITY_WORDS = {"auth", "authentication", "tls", "mtls"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 def dropped_fields(sent: Object, stored: Object) -> dict[str, Any]:
-    """What `stored` lacks, by path."""
+    """Return the values in `sent` that `stored` lacks, by path."""
     compared = {name: value for name, value in sent.items() if name not in _NOT_COMPARED}
     return {path.removeprefix("."): value for path, value in _missing(compared, stored, "")}
 
 
 def _missing(sent: Any, stored: Any, path: str) -> Iterator[tuple[str, Any]]:
     if stored is None:
-        # Go leaves out what is false, zero or empty, and means the same by it.
-        if _says_something(sent):
+        # Go omits values that are false, zero or empty. Their absence means the same.
+        if _has_content(sent):
             yield path, sent
     elif isinstance(sent, dict) and isinstance(stored, dict):
         for name, value in sent.items():
             yield from _missing(value, stored.get(name), f"{path}.{name}")
     elif isinstance(sent, list) and isinstance(stored, list):
-        names = [fields.text(item, "name") for item in sent]
-        if all(names) and len(set(names)) == len(names):
-            # A webhook may add items, and put its own first.
-            by_name = {fields.text(item, "name"): item for item in stored}
-            for name, item in zip(names, sent, strict=True):
-                yield from _missing(item, by_name.get(name), f"{path}[{name}]")
-        elif len(sent) == len(stored):
-            for index, item in enumerate(sent):
-                yield from _missing(item, stored[index], f"{path}[{index}]")
+        yield from _missing_items(sent, stored, path)
 
 
-def _says_something(value: Any) -> bool:
-    return any(map(_says_something, value.values())) if isinstance(value, dict) else bool(value)
+def _missing_items(sent: list[Any], stored: list[Any], path: str) -> Iterator[tuple[str, Any]]:
+    names = [fields.text(item, "name") for item in sent]
+    has_unique_names = all(names) and len(set(names)) == len(names)
+    if has_unique_names:
+        # Match by name, because a webhook may add items and put its own first.
+        by_name = {fields.text(item, "name"): item for item in stored}
+        for name, item in zip(names, sent, strict=True):
+            yield from _missing(item, by_name.get(name), f"{path}[{name}]")
+    elif len(sent) == len(stored):
+        for index, item in enumerate(sent):
+            yield from _missing(item, stored[index], f"{path}[{index}]")
 
 
-def _secures(path: str, value: Any) -> bool:
+def _has_content(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(_has_content(item) for item in value.values())
+    return bool(value)
+
+
+def _any_turns_on_security(values_by_path: Object) -> bool:
+    return any(_turns_on_security(path, value) for path, value in values_by_path.items())
+
+
+def _turns_on_security(path: str, value: Any) -> bool:
     last_step = re.split(r"[.\[]", path)[-1]
     is_off = "disabled" in (value, fields.dig(value, "mode"), fields.dig(value, "value"))
     return not is_off and any(word.lower() in _SECURITY_WORDS for word in _WORD.findall(last_step))
 
 
 def report(key: Key, sent: Object, stored: Object, *, part: str = "") -> None:
-    """Warn of what was dropped from an object, or from the `part` that its operator will make of it.
+    """Warn of fields that were dropped from an object, or from the `part` that its operator will create.
 
-    Raises:
-        Rejected: That turns authentication or TLS off.
+    Raises `Rejected` if losing them turns authentication or TLS off.
     """
     dropped = dropped_fields(sent, stored)
     if not dropped:
         return
     message = f"a webhook or the API server drops {', '.join(dropped)} from {part or 'it'}"
-    insecure = [path for path, value in dropped.items() if _secures(path, value)]
-    if insecure:
+    if _any_turns_on_security(dropped):
         advice = "leave that out, or use a stack whose webhooks know it"
         raise Rejected(f"{message}, so it would run without authentication or TLS; {advice}", 400, "Dropped")
     logger.warning("%s: %s", key, message)
@@ -81,17 +90,23 @@ def report(key: Key, sent: Object, stored: Object, *, part: str = "") -> None:
 
 
 def check_clusters(scope: Scope, obj: Object) -> None:
-    """Before anything is made: try the RayCluster that a RayJob or RayService will make, or a secured one."""
+    """Find dropped fields of the object's Ray clusters with a dry run, before anything is created.
+
+    A RayJob's or RayService's cluster is always tried, because its operator creates it later, unseen. A plain
+    RayCluster is tried only if it turns on authentication or TLS.
+    """
     for spec in ray_images.cluster_specs(obj):
-        is_itself = spec is obj.get("spec") and kind_of(obj) == RAY_CLUSTER
-        if is_itself and not any(_secures(name, value) for name, value in spec.items()):
+        is_the_object = spec is obj.get("spec") and kind_of(obj) == RAY_CLUSTER
+        if is_the_object and not _any_turns_on_security(spec):
             continue
         with logged("try a RayCluster", BadInput):
-            trial = _cluster_of(scope, spec)
-            stored = _tried(scope, trial)
-            if stored and not is_itself:
+            trial = _trial_cluster(scope, spec)
+            stored = _dry_run(scope, trial)
+            if not stored:
+                continue
+            if not is_the_object:
                 report(Key.of(obj), trial, stored, part="its RayCluster")
-            elif stored and any(_secures(*each) for each in dropped_fields(trial, stored).items()):
+            elif _any_turns_on_security(dropped_fields(trial, stored)):
                 report(Key.of(obj), trial, stored)
 
 
@@ -99,17 +114,17 @@ def keeps_tokens(scope: Scope, cluster_spec: Object) -> bool:
     """Whether a RayCluster keeps its `authOptions` here. An old KubeRay or a webhook drops them."""
     stored = None
     with logged("try a RayCluster", BadInput):
-        stored = _tried(scope, _cluster_of(scope, cluster_spec))
+        stored = _dry_run(scope, _trial_cluster(scope, cluster_spec))
     return not stored or "authOptions" in fields.mapping(stored, "spec")
 
 
-def _cluster_of(scope: Scope, spec: Object) -> Object:
+def _trial_cluster(scope: Scope, spec: Object) -> Object:
     metadata = {"name": build.unique("trial"), "namespace": scope.namespace}
     return {"apiVersion": "ray.io/v1", "kind": RAY_CLUSTER.name, "metadata": metadata, "spec": spec}
 
 
-def _tried(scope: Scope, cluster: Object) -> Object | None:
-    """What the server would store. If it refuses, the real attempt or the operator will say why."""
+def _dry_run(scope: Scope, cluster: Object) -> Object | None:
+    """Return what the server would store, or None if it refuses. The real attempt will then say why."""
     with logged("try a RayCluster", Rejected):
         return scope.provider.client.create(cluster, dry_run=True, retry=False)
     return None

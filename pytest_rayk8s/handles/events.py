@@ -54,13 +54,15 @@ def read(scope: Scope, key: Key, uid: str, reason: str | None) -> list[Event]:
 
 def wait_for(scope: Scope, key: Key, uid: str, reason: str | None, timeout: float | None) -> list[Event]:
     def look() -> list[Event]:
+        # Where events are watched, save the request until the watch has seen a match.
         contents = scope.store.contents(scope.namespace)
         is_watched = key.namespace and EVENT not in contents.unreadable
         if is_watched and not _matching(scope, contents.entries, key, uid, reason):
             return []
         return read(scope, key, uid, reason)
 
-    return until(scope, look, timeout, f"{f'the event {reason}' if reason else 'an event'} of {key}")
+    wanted = f"the event {reason}" if reason else "an event"
+    return until(scope, look, timeout, f"{wanted} of {key}")
 
 
 def _matching(scope: Scope, entries: list[Entry], key: Key, uid: str, reason: str | None) -> list[Entry]:

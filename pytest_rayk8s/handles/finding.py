@@ -20,7 +20,7 @@ _WORKLOAD_TIMEOUT = 30
 
 
 def listed(scope: Scope, kind: str, labels: Mapping[str, str] | str | None) -> list[Object]:
-    """Sorted by name."""
+    """List the objects of a kind that match the labels, sorted by name."""
     if isinstance(labels, Mapping):
         labels = ",".join(f"{name}={_label_value(name, value)}" for name, value in labels.items())
     query = {"labelSelector": labels or None}
@@ -36,7 +36,7 @@ def _label_value(name: str, value: object) -> str:
 
 
 def children(scope: Scope, owner: Object, kind: str | None) -> list[Object]:
-    """Asked of the server, since plain configuration such as a Service is not watched."""
+    """List what `owner` owns. This asks the server, because kinds such as Service are not watched."""
     client = scope.client
     found: list[Object] = []
     if kind:
@@ -85,10 +85,13 @@ def _known_workload(scope: Scope, key: Key) -> Object | None:
 def _lineage(scope: Scope, key: Key) -> list[Entry]:
     """The object, its owner, that one's owner, and so on."""
     lineage: list[Entry] = []
+    # Owner references may form a cycle, so stop at a key that has been seen.
     while all(entry.key != key for entry in lineage):
         tree = scope.last_seen(key).tree
-        lineage += tree[:1]
-        owners = tree[0].items("metadata.ownerReferences") if tree else []
+        if not tree:
+            break
+        lineage.append(tree[0])
+        owners = tree[0].items("metadata.ownerReferences")
         if not owners:
             break
         key = Key(kind_of(owners[0]), key.namespace, owners[0]["name"])

@@ -1,4 +1,4 @@
-"""Which of a namespace's faults are one sandbox's business."""
+"""Deciding which of a namespace's faults can fail one sandbox's test."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from ..waiting.faults import Fault
 
 
 class Guard:
-    """All of them in a namespace of its own. In a shared one, those under what it has used."""
+    """In a sandbox's own namespace it covers every fault.
+
+    In a shared namespace it covers only the faults under an object that the sandbox has used, from that time
+    on.
+    """
 
     def __init__(self, opened_at: float, *, covers_everything: bool) -> None:
         self.opened_at = opened_at

@@ -44,19 +44,21 @@ class Chart:
     def changed(
         self, source: str | os.PathLike[str] | None, version: str | None, values: Values | None
     ) -> Chart:
+        """Return a copy with the values merged in. A new source drops the old version."""
         chart = replace(self, values=merge(copy.deepcopy(self.values), _read_values(values)))
         if source is not None:
-            chart = replace(chart, source=_located(source), version="")
+            chart = replace(chart, source=_locate_chart(source), version="")
         return chart if version is None else replace(chart, version=version)
 
 
-def _located(source: str | os.PathLike[str]) -> str:
+def _locate_chart(source: str | os.PathLike[str]) -> str:
     path = Path(source)
     if path.exists():
         return str(path.absolute())
-    if not isinstance(source, str) or "/" not in source or source.startswith((".", "/", "-")):
+    is_reference = isinstance(source, str) and "/" in source and not source.startswith((".", "/", "-"))
+    if not is_reference:
         raise BadInput(f"there is no chart at {path}")
-    return source
+    return str(source)
 
 
 def _read_values(values: Values | None) -> Object:
@@ -80,22 +82,26 @@ def _read_values(values: Values | None) -> Object:
 
 
 class Helm:
+    """The `helm` commands for one release."""
+
     def __init__(self, scope: Scope, release: str) -> None:
         self._scope = scope
         self._release = release
 
     def render(self, chart: Chart, *, is_upgrade: bool) -> list[Object]:
-        """What it would install, with its CRDs and hooks."""
+        """Return the objects that the chart would install, including its CRDs and hooks."""
         flags = ["--include-crds", "--skip-tests"]
-        flags += ["--is-upgrade"] if is_upgrade else []
+        if is_upgrade:
+            flags.append("--is-upgrade")
         flags += ["--kube-version", self._scope.provider.kubernetes]
         flags += [f"--api-versions={name}" for name in self._api_versions()]
         result = self._run(["template", *flags], chart)
         if result.returncode:
-            # It may depend on `lookup`. This cannot come first, since it fails on kinds that are yet to come.
+            # The chart may need `lookup`. A server dry run is only the fallback, because it fails on
+            # kinds whose CRDs are not installed yet.
             result = self._run(["template", "--dry-run=server", *flags], chart)
         if result.returncode:
-            raise BadInput(f"the chart {chart.source} cannot be rendered:\n{self._complaint(result)}")
+            raise BadInput(f"the chart {chart.source} cannot be rendered:\n{self._error_output(result)}")
         return from_text(result.stdout, chart.source)
 
     def manifest(self) -> list[Object]:
@@ -108,13 +114,16 @@ class Helm:
     ) -> None:
         """Install, upgrade or uninstall. Helm waits for its hooks, and for nothing else."""
         flags = [f"--timeout={deadline.left(_LONGEST_RUN):.0f}s"]
-        flags += [] if hooks else ["--no-hooks"]
+        if not hooks:
+            flags.append("--no-hooks")
         result = self._run([verb, *flags], chart, meanwhile)
         if result.returncode:
-            raise Rejected(f"helm {verb} {self._release} failed:\n{self._complaint(result)}", reason="Helm")
+            raise Rejected(
+                f"helm {verb} {self._release} failed:\n{self._error_output(result)}", reason="Helm"
+            )
 
     def _api_versions(self) -> list[str]:
-        """`helm template` would assume a plain cluster."""
+        """List the cluster's APIs for `helm template`, which would otherwise assume a plain cluster."""
         names = set()
         for api in self._scope.client.apis().values():
             for version in api.versions:
@@ -124,21 +133,23 @@ class Helm:
 
     def _run(
         self,
-        words: Sequence[str],
+        arguments: Sequence[str],
         chart: Chart | None = None,
         meanwhile: Callable[[Any], object] | None = None,
     ) -> subprocess.CompletedProcess[str]:
-        scope, transport = self._scope, self._scope.client.transport
+        scope = self._scope
+        transport = scope.client.transport
         with writing(temporary_folder()):
             scratch = tempfile.TemporaryDirectory(prefix="rayk8s-helm-")
         with scratch as folder:
             kubeconfig = Path(folder, "kubeconfig")
             write_kubeconfig(kubeconfig, transport.connection, scope.namespace, transport.impersonate)
-            command: list[str | Path] = [program("helm"), *words, f"--namespace={scope.namespace}"]
+            command: list[str | Path] = [program("helm"), *arguments, f"--namespace={scope.namespace}"]
             operands = [self._release]
             if chart:
                 command += ["--values", write_private(Path(folder, "values.json"), json.dumps(chart.values))]
-                command += [f"--version={chart.version}"] if chart.version else []
+                if chart.version:
+                    command.append(f"--version={chart.version}")
                 operands.append(chart.source)
             # The release is kept in the cluster, whatever the user's own Helm is set to.
             env = environment(KUBECONFIG=str(kubeconfig), HELM_DRIVER="secret")
@@ -147,9 +158,9 @@ class Helm:
                 [*command, "--", *operands], timeout=limit, env=env, check=False, meanwhile=meanwhile
             )
         if result.returncode and not deadline.left():
-            message = f"helm {words[0]} {self._release} did not end in time"
+            message = f"helm {arguments[0]} {self._release} did not end in time"
             raise WaitTimeout(message, Verdict("waiting", "Helm", message))
         return result
 
-    def _complaint(self, result: subprocess.CompletedProcess[str]) -> str:
+    def _error_output(self, result: subprocess.CompletedProcess[str]) -> str:
         return tail(self._scope.redactor.text(result.stderr))

@@ -1,4 +1,4 @@
-"""Getting a manifest's images ready: the right one, on the nodes, with a token only where one works."""
+"""Preparing a manifest's images: choosing them, loading them onto the nodes, and matching token auth."""
 
 from __future__ import annotations
 
@@ -18,24 +18,28 @@ from .scope import Scope
 
 
 def prepare_images(scope: Scope, obj: Object) -> None:
-    usual = ray_images.default_ray_image()
-    chosen = scope.provider.ray_image(usual)
-    if chosen != usual:
-        ray_images.replace_image(obj, usual, chosen)
+    default = ray_images.default_ray_image()
+    chosen = scope.provider.ray_image(default)
+    if chosen != default:
+        ray_images.replace_image(obj, default, chosen)
     ray_images.replace_image(obj, TORCH_IMAGE, _torch_image(scope))
     with_token = [spec for spec in ray_images.cluster_specs(obj) if ray_images.has_our_token(spec)]
-    ray_images.revise_auth(obj, tokens_work=all(keeps_tokens(scope, spec) for spec in with_token[:1]))
+    tokens_work = not with_token or keeps_tokens(scope, with_token[0])
+    ray_images.revise_auth(obj, tokens_work=tokens_work)
     offer_images(scope, obj)
 
 
 def offer_images(scope: Scope, obj: Object) -> None:
-    """Spare the nodes a pull of the images that Ray and training jobs run in this object."""
+    """Load the images of the object's Ray and training workloads, so that the nodes need not pull them."""
     chosen = scope.provider.ray_image(ray_images.default_ray_image())
     parts = [obj, *wrapped_templates(obj)]
     is_workload = any(_is_ml_workload(each) for each in parts)
-    containers = [each for part in fields.nested(obj) for each in fields.items(part, "containers")]
+    containers = []
+    for part in fields.nested(obj):
+        containers += fields.items(part, "containers")
+    # A TrainJob names its image here, outside any list of containers.
     containers += [fields.mapping(each, "spec.trainer") for each in parts]
-    may_pull = {fields.text(container, "image"): _uses_a_copy(container) for container in containers}
+    may_pull = {fields.text(container, "image"): _pulls_only_if_absent(container) for container in containers}
     for image in sorted(may_pull):
         if image and (is_workload or image == chosen):
             _offer(scope, Key.of(obj), image, may_pull[image])
@@ -46,16 +50,16 @@ def _torch_image(scope: Scope) -> str:
 
 
 def _is_ml_workload(obj: Object) -> bool:
-    """Not a training runtime, whose image is often replaced by the job's, and has many gigabytes."""
+    """Training runtimes do not count: their image has many gigabytes, and a job often replaces it."""
     group = fields.text(obj, "apiVersion").partition("/")[0]
     return group in ("ray.io", "kubeflow.org") or obj.get("kind") == "TrainJob"
 
 
-def _uses_a_copy(container: Object) -> bool:
-    """Whether its node would pull the image just once. Under the other policies our pull is no help."""
+def _pulls_only_if_absent(container: Object) -> bool:
+    """Whether the pull policy is IfNotPresent. Under any other, pulling ahead does not help."""
     name = fields.text(container, "image").rpartition("/")[2]
-    usual_policy = "IfNotPresent" if ":" in name and not name.endswith(":latest") else "Always"
-    return (container.get("imagePullPolicy") or usual_policy) == "IfNotPresent"
+    default_policy = "IfNotPresent" if ":" in name and not name.endswith(":latest") else "Always"
+    return (container.get("imagePullPolicy") or default_policy) == "IfNotPresent"
 
 
 def _offer(scope: Scope, key: Key, image: str, may_pull: bool) -> None:

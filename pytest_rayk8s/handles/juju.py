@@ -17,9 +17,9 @@ from . import waits
 from .scope import Scope
 
 _STATUSES = ("active", "blocked", "waiting", "maintenance", "unknown")
-_EVERY = 0.5
+_POLL_EVERY = 0.5
 _LONGEST_READ = 60
-#: python-libjuju's. Agents are idle for seconds between two hooks of one change.
+#: This is python-libjuju's default. Agents can be idle for seconds between two hooks of one change.
 _IDLE_PERIOD = 15.0
 
 
@@ -90,18 +90,19 @@ class JujuModel:
         """
         if status not in (None, *_STATUSES):
             raise ValueError(f"unknown status {status!r}; choose from {', '.join(_STATUSES)}")
-        scope, life = self._scope, build.unique("juju")
+        scope = self._scope
+        wait_id = build.unique("juju")
         names = [apps] if isinstance(apps, str) else list(apps or ())
 
         def read() -> list[Object]:
-            objects = juju.as_objects(self._read_status(), scope.namespace, status, life)
-            return objects if names else [*objects, juju.as_model(objects, scope.namespace, life)]
+            objects = juju.as_objects(self._read_status(), scope.namespace, status, wait_id)
+            return objects if names else [*objects, juju.as_model(objects, scope.namespace, wait_id)]
 
         with waits.ending_within(timeout, "the model was not read"):
             if wait_for_exact_units is not None and not names:
                 names = list(fields.mapping(self._read_status(), "applications"))
             targets = [Key(Kind(GROUP, "Application"), scope.namespace, name) for name in names]
-            with Poller(scope.store, scope.namespace, "juju status", read).running(_EVERY):
+            with Poller(scope.store, scope.namespace, "juju status", read).running(_POLL_EVERY):
                 waits.wait(
                     scope,
                     targets or [Key(Kind(GROUP, "Model"), scope.namespace, scope.namespace)],

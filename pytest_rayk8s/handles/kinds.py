@@ -8,12 +8,13 @@ from ..health.rules.wrappers import wrapped_templates
 from ..health.traits import traits_of
 from ..model import NODE, POD, RAY_CLUSTER, Kind, kind_of
 from .cluster import Cluster
-from .job import BatchJob, RayJob
+from .job import BatchJob
+from .ray_job import RayJob
 from .resource import Node, Pod, Resource
 from .scope import Scope
 from .service import RayService
 
-_SPECIAL: dict[Kind, type[Resource]] = {
+_CLASS_BY_KIND: dict[Kind, type[Resource]] = {
     POD: Pod,
     NODE: Node,
     RAY_CLUSTER: Cluster,
@@ -23,20 +24,27 @@ _SPECIAL: dict[Kind, type[Resource]] = {
 
 
 def handle_for(scope: Scope, obj: Object) -> Resource:
-    """A wrapper around one cluster, job or service gives that one's handle."""
+    """Make the handle for an object. A wrapper around one cluster, job or service gets that one's."""
     if obj["kind"] != "AppWrapper":
         return _class_of(obj)(scope, obj)
     wrapper = Resource(scope, obj)
-    inside = [each for each in wrapped_templates(obj) if _class_of(each) in (Cluster, RayJob, BatchJob)]
-    inside = inside or [each for each in wrapped_templates(obj) if _class_of(each) is RayService]
-    if len(inside) != 1 or not fields.text(inside[0], "metadata.name"):
+    candidates = _wrapped_workloads(obj)
+    if len(candidates) != 1 or not fields.text(candidates[0], "metadata.name"):
         return wrapper
-    inner = inside[0] | {"metadata": inside[0]["metadata"] | {"namespace": wrapper.namespace}}
+    [template] = candidates
+    inner = template | {"metadata": template["metadata"] | {"namespace": wrapper.namespace}}
     return _class_of(inner)(scope, inner, wrapper)
+
+
+def _wrapped_workloads(wrapper: Object) -> list[Object]:
+    """List the wrapper's clusters and jobs or, if it has none, its services."""
+    templates = wrapped_templates(wrapper)
+    clusters_and_jobs = [each for each in templates if _class_of(each) in (Cluster, RayJob, BatchJob)]
+    return clusters_and_jobs or [each for each in templates if _class_of(each) is RayService]
 
 
 def _class_of(obj: Object) -> type[Resource]:
     kind = kind_of(obj)
-    if kind in _SPECIAL:
-        return _SPECIAL[kind]
+    if kind in _CLASS_BY_KIND:
+        return _CLASS_BY_KIND[kind]
     return BatchJob if traits_of(kind).finite else Resource

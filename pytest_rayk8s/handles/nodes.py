@@ -11,6 +11,7 @@ from ..health.entry import Entry
 from ..model import POD, Key
 from ..providers.labels import MADE_BY
 from ..providers.nodes import change_taints
+from ..simulate.node import SANDBOX_TAINT
 from .conditions import until
 from .scope import Scope
 
@@ -19,12 +20,22 @@ _OUT_OF_SERVICE = {"key": "node.kubernetes.io/out-of-service", "value": "nodeshu
 _NOT_READY_TAINTS = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
 
 
-def pods_on(scope: Scope, node: Key, namespace: str | None) -> list[Entry]:
-    """Those that have not ended. The namespace None stands for all."""
-    client, query = scope.provider.client, {"fieldSelector": f"spec.nodeName={node.name}"}
-    pods = [Entry(pod, 0) for pod in client.list_all(client.api(POD), namespace, query=query)[0]]
+def _pods_on(scope: Scope, node: Key, namespace: str | None) -> list[Entry]:
+    """List the node's pods that have not ended, oldest first. The namespace None means all of them."""
+    client = scope.provider.client
+    query = {"fieldSelector": f"spec.nodeName={node.name}"}
+    objects, _ = client.list_all(client.api(POD), namespace, query=query)
+    pods = [Entry(obj, 0) for obj in objects]
     running = [pod for pod in pods if pod.text("status.phase") not in ("Succeeded", "Failed")]
     return sorted(running, key=lambda pod: (pod.created, pod.name))
+
+
+def keep_sandbox_taint(patch: Object, node: Object) -> Object:
+    """Add the taint that reserves a simulated node to a merge patch that would replace all its taints."""
+    reserving = [taint for taint in fields.items(node, "spec.taints") if taint["key"] == SANDBOX_TAINT]
+    given = [taint for taint in fields.items(patch, "spec.taints") if taint not in reserving]
+    spec = patch["spec"] | {"taints": reserving + given}
+    return patch | {"spec": spec}
 
 
 def taint(scope: Scope, node: Key, action: str, add: Sequence[Object], remove: Collection[str]) -> None:
@@ -39,15 +50,16 @@ def drain(scope: Scope, node: Key, timeout: float | None) -> None:
             f"{node} is down, so its pods would never end; call fail(evict=True) in place of fail()"
         )
     scope.client.patch(node, {"spec": {"unschedulable": True}})
-    # As with kubectl, what a DaemonSet or the kubelet itself runs stays.
-    leaving = {pod.uid for pod in pods_on(scope, node, None) if not _belongs_to_node(pod)}
+    # As with kubectl, DaemonSet pods and static pods stay.
+    leaving = {pod.uid for pod in _pods_on(scope, node, None) if not _belongs_to_node(pod)}
 
     def has_emptied() -> bool:
-        left = [pod for pod in pods_on(scope, node, None) if pod.uid in leaving]
-        refusals = [_evict(scope, pod) for pod in left if not pod.terminating]
-        if left:
-            raise NotYet(next(filter(None, refusals), f"{left[0].key} is still ending"))
-        return True
+        remaining = [pod for pod in _pods_on(scope, node, None) if pod.uid in leaving]
+        if not remaining:
+            return True
+        answers = [_evict(scope, pod) for pod in remaining if not pod.terminating]
+        refusals = [answer for answer in answers if answer]
+        raise NotYet(refusals[0] if refusals else f"{remaining[0].key} is still ending")
 
     until(scope, has_emptied, timeout, f"{node} to drain", raise_on_error=False)
 
@@ -61,7 +73,7 @@ def fail(scope: Scope, node: Key, evict: bool, timeout: float | None) -> None:
     if evict:
         change_taints(scope.client, node, [_OUT_OF_SERVICE], [])
         # Kubernetes' own collector would do this at its next round, up to 20 seconds from now.
-        for pod in pods_on(scope, node, scope.namespace):
+        for pod in _pods_on(scope, node, scope.namespace):
             scope.client.delete(pod.key, uid=pod.uid, grace=0)
 
 
@@ -81,7 +93,7 @@ def recover(scope: Scope, node: Key, timeout: float | None) -> None:
 
 
 def _begin_disturbing(scope: Scope, node: Key, action: str) -> None:
-    """Refuse unless the node is this test's alone."""
+    """Refuse unless the node is this test's alone. Then tell later waits that its pods will change."""
     if not scope.provider.capabilities.is_ours:
         raise SetupError(f"{action} would disturb {node}, and an existing cluster's nodes are not ours")
     maker = fields.text(scope.provider.client.get(node), "metadata.annotations", MADE_BY)
@@ -92,7 +104,7 @@ def _begin_disturbing(scope: Scope, node: Key, action: str) -> None:
             remedy = f"add one of the test's own with rayk8s.node(), or {remedy}"
         raise SetupError(f"{action} would disturb {node}, which other tests share; {remedy}")
     scope.refresh_all()
-    for pod in pods_on(scope, node, scope.namespace):
+    for pod in _pods_on(scope, node, scope.namespace):
         scope.written(pod.object)
 
 
@@ -105,7 +117,7 @@ def _belongs_to_node(pod: Entry) -> bool:
 
 
 def _evict(scope: Scope, pod: Entry) -> str:
-    """Gives the reason for which a disruption budget refuses, if one does."""
+    """Evict a pod. Return why a disruption budget refuses, or "" if none does."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",

@@ -112,6 +112,7 @@ class Operator:
                 self._provider.note_stopped(self.name, False)
 
     def _own_component(self, action: str) -> Component:
+        """Return the operator's component, or raise if this test may not disturb it."""
         if not self._provider.capabilities.is_ours:
             raise SetupError(
                 f"{action} would disturb {self.name}, and an existing cluster's operators are not ours"
@@ -126,7 +127,7 @@ class Operator:
         return self._session.components[self.name]
 
     def _keep_log(self) -> None:
-        """A pod's log goes with it."""
+        """Save the log so far, because a pod's log is deleted with the pod."""
         if self.name not in self._provider.logs.files:
             self._session.earlier_logs[self.name] = self.logs()
 
@@ -141,7 +142,9 @@ class Operator:
 def name_on_platform(session: Session, name: str) -> str:
     """Find an operator's name. On an existing cluster that is the name of its Deployment."""
     running = session.provider.operators
-    for each in (name, *(each for each in running if each.startswith(f"{name}-"))):
-        if each in running:
-            return each
+    if name in running:
+        return name
+    for deployment in running:
+        if deployment.startswith(f"{name}-"):
+            return deployment
     raise BadInput(f"this platform has no operator {name!r}; it has: {', '.join(running) or 'none'}")

@@ -32,7 +32,7 @@ def patch_status(scope: Scope, key: Key, version: str, patch: Patch) -> Object:
 
 def _send(scope: Scope, key: Key, version: str, patch: Patch, subresource: str) -> Object:
     scope.redactor.learn(patch)
-    # The change must be seen against the state before it.
+    # Read first, so that the store has the state before the change to compare with.
     scope.look_at(key)
     try:
         stored = scope.client.patch(key, patch, subresource, version)

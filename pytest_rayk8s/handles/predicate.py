@@ -11,6 +11,8 @@ from ..fields import Object
 
 
 class Predicate:
+    """A test's function, which gets a copy of the object. A `LookupError` from it means "not yet"."""
+
     def __init__(self, function: Callable[[Object], object]) -> None:
         self._function = function
         #: What the last call raised, if that was taken for "not yet".

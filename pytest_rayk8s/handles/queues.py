@@ -21,9 +21,17 @@ _KUEUE = "kueue.x-k8s.io"
 _FLAVOR = Kind(_KUEUE, "ResourceFlavor")
 _PRIORITY_CLASS = Kind(_KUEUE, "WorkloadPriorityClass")
 # Kueue never admits a pod that asks for a resource which its queue does not name.
-_COVERED = (
-    *("cpu", "memory", "ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi"),
-    *(build.GPU, "amd.com/gpu", "google.com/tpu", "aws.amazon.com/neuron", "habana.ai/gaudi"),
+_COVERED_RESOURCES = (
+    "cpu",
+    "memory",
+    "ephemeral-storage",
+    "hugepages-2Mi",
+    "hugepages-1Gi",
+    build.GPU,
+    "amd.com/gpu",
+    "google.com/tpu",
+    "aws.amazon.com/neuron",
+    "habana.ai/gaudi",
 )
 _NO_LIMIT = "1P"
 #: Kueue counts CPUs in thousandths, and adds up a cohort's quotas in 64 bits.
@@ -32,6 +40,8 @@ _NO_CPU_LIMIT = "1T"
 
 @dataclass(frozen=True)
 class QueueRequest:
+    """The arguments of `Sandbox.queue`, with quantities as text."""
+
     #: Never "default" unless the user says so: Kueue would put every job of the namespace in it.
     name: str = field(default_factory=lambda: build.unique("queue"))
     quotas: Mapping[str, str] = field(default_factory=dict)
@@ -44,6 +54,7 @@ class QueueRequest:
 
 
 def in_queue(obj: Object, queue: str) -> Object:
+    """Return a copy of the manifest that is labelled for a LocalQueue."""
     queued = copy.deepcopy(obj)
     queued.setdefault("metadata", {}).setdefault("labels", {})[QUEUE_LABEL] = queue
     if obj.get("kind") == "RayJob":
@@ -53,18 +64,18 @@ def in_queue(obj: Object, queue: str) -> Object:
 
 
 def queue_objects(client: Client, namespace: str, request: QueueRequest) -> list[Object]:
-    """A flavor, a ClusterQueue that only this namespace may use, and last its LocalQueue."""
+    """Build a flavor, a ClusterQueue that only this namespace may use, and last the LocalQueue."""
     if (request.borrowing_limits or request.lending_limits) and not request.cohort:
         raise BadInput("a queue borrows and lends only within a cohort; give it one with cohort=")
-    cluster_queue = _scoped(namespace, request.name)
+    cluster_queue = _cluster_wide_name(namespace, request.name)
     flavor = _flavor_name(namespace, request)
     spec: Object = {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
         "resourceGroups": [_resource_group(flavor, request)],
     }
     if request.cohort:
-        is_old = _version_of(client, "ClusterQueue").endswith("v1beta1")
-        spec["cohort" if is_old else "cohortName"] = _scoped(namespace, request.cohort)
+        is_v1beta1 = _version_of(client, "ClusterQueue").endswith("v1beta1")
+        spec["cohort" if is_v1beta1 else "cohortName"] = _cluster_wide_name(namespace, request.cohort)
     if request.preemption:
         spec["preemption"] = dict(request.preemption)
     return [
@@ -75,7 +86,7 @@ def queue_objects(client: Client, namespace: str, request: QueueRequest) -> list
 
 
 def priority_class_for(client: Client, obj: Object) -> Object | None:
-    """The class that a builder's `priority=` has named, where there is a Kueue to read it."""
+    """Build the class that a builder's `priority=` names. Return None if there is none, or no Kueue."""
     name = fields.text(obj, "metadata.labels", PRIORITY_LABEL)
     value = build.priority_in(name)
     if value is None or _PRIORITY_CLASS not in client.apis():
@@ -86,7 +97,7 @@ def priority_class_for(client: Client, obj: Object) -> Object | None:
 def admit_own_nodes(scope: Scope, obj: Object, live: Object | None) -> None:
     """Let a flavor with a topology use simulated nodes.
 
-    Kueue places such pods itself, from their templates, and would shun every node with a sandbox's taint.
+    Kueue places such pods itself, from their templates, and would avoid every node with a sandbox's taint.
     """
     if not scope.is_simulated or kind_of(obj) != _FLAVOR or not fields.text(obj, "spec.topologyName"):
         return
@@ -100,17 +111,18 @@ def admit_own_nodes(scope: Scope, obj: Object, live: Object | None) -> None:
 
 
 def _owner_of_nodes(scope: Scope, live: Object | None) -> str:
-    """The namespace to whose nodes the flavor keeps; empty for anyone's."""
+    """Return the namespace whose nodes the flavor is limited to, or "" if it may use any node."""
     if live:
-        # Such a flavor cannot be changed.
+        # A flavor with a topology is immutable, so it keeps the owner that it has.
         return fields.text(live, "spec.nodeLabels", SANDBOX_TAINT)
-    client, query = scope.provider.client, {"labelSelector": f"{SANDBOX_TAINT}={scope.namespace}"}
+    client = scope.provider.client
+    query = {"labelSelector": f"{SANDBOX_TAINT}={scope.namespace}"}
     own_nodes, _ = client.list_all(client.api(NODE), metadata_only=True, query=query)
     return scope.namespace if own_nodes else ""
 
 
-def _scoped(namespace: str, name: str) -> str:
-    """A cluster-wide name that no other sandbox has. Kueue uses it as a label's value."""
+def _cluster_wide_name(namespace: str, name: str) -> str:
+    """Make a name that no other sandbox has. Kueue uses it as a label value, so 63 characters at most."""
     whole = f"{namespace}-{name}"
     if len(whole) <= 63:
         return whole
@@ -119,10 +131,10 @@ def _scoped(namespace: str, name: str) -> str:
 
 def _flavor_name(namespace: str, request: QueueRequest) -> str:
     if not request.cohort:
-        return _scoped(namespace, request.name)
+        return _cluster_wide_name(namespace, request.name)
     # Quota is borrowed flavor by flavor, so a cohort's queues share one wherever their nodes are the same.
     nodes = json.dumps([dict(request.node_labels), list(request.topology)], sort_keys=True)
-    return _scoped(namespace, f"{request.cohort}-{hashlib.sha256(nodes.encode()).hexdigest()[:6]}")
+    return _cluster_wide_name(namespace, f"{request.cohort}-{hashlib.sha256(nodes.encode()).hexdigest()[:6]}")
 
 
 def _flavor_objects(client: Client, name: str, request: QueueRequest) -> list[Object]:
@@ -138,7 +150,9 @@ def _flavor_objects(client: Client, name: str, request: QueueRequest) -> list[Ob
 
 
 def _resource_group(flavor: str, request: QueueRequest) -> Object:
-    names = dict.fromkeys([*_COVERED, *request.quotas, *request.borrowing_limits, *request.lending_limits])
+    names = dict.fromkeys(
+        [*_COVERED_RESOURCES, *request.quotas, *request.borrowing_limits, *request.lending_limits]
+    )
     resources = []
     for name in names:
         unlimited = _NO_CPU_LIMIT if name == "cpu" else _NO_LIMIT

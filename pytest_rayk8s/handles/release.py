@@ -25,9 +25,10 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _HOOK = "helm.sh/hook"
-_RELEASE_NAME, _RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
-#: The word for each command in the names of hooks.
-_HOOK_WORDS = {"install": "install", "upgrade": "upgrade", "uninstall": "delete"}
+_RELEASE_NAME = "meta.helm.sh/release-name"
+_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+#: What each command is called in hook events, such as "pre-delete".
+_HOOK_EVENT_BY_VERB = {"install": "install", "upgrade": "upgrade", "uninstall": "delete"}
 
 
 class Release:
@@ -121,16 +122,16 @@ class Release:
         with waits.ending_within(timeout, f"helm {verb} {self.name} did not end"):
             rendered = self._render(wanted, verb)
             before = {Key.of(obj): self._find(obj) for obj in rendered}
-            records_before = {Key.of(record) for record in self._records()}
+            revisions_before = {Key.of(record) for record in self._revision_secrets()}
             self._scope.refresh_all()
             try:
                 with self._scope.provider.observer.redefining():
-                    self._change(verb, wanted, [obj for obj in rendered if _events_of(obj)])
+                    self._change(verb, wanted, [obj for obj in rendered if _hook_events(obj)])
                     self._chart = wanted
             finally:
                 # Even a release that has failed leaves objects behind.
                 with deadline.afresh(30):
-                    self._note_what_was_made(before, records_before)
+                    self._note_what_was_made(before, revisions_before)
         return self
 
     def uninstall(self, *, timeout: float | None = 600) -> Release:
@@ -150,8 +151,8 @@ class Release:
         """
         scope = self._scope
         with waits.ending_within(timeout, f"helm uninstall {self.name} did not end"):
-            tops = [each.wrapper or each for each in self.workloads]
-            leaving = [each for each in tops if not _is_kept(each.last_seen)]
+            roots = [each.wrapper or each for each in self.workloads]
+            leaving = [each for each in roots if not _is_kept(each.last_seen)]
             for each in leaving:
                 present = scope.look_at(each.key).object
                 if present:
@@ -161,9 +162,10 @@ class Release:
                 self._change("uninstall", None, self._hooks)
             finally:
                 with deadline.afresh(30):
-                    self._note_what_was_made(before, {Key.of(record) for record in self._records()})
+                    self._note_what_was_made(before, {Key.of(record) for record in self._revision_secrets()})
             if leaving:
-                keys, uids = [each.key for each in leaving], [each.uid for each in leaving]
+                keys = [each.key for each in leaving]
+                uids = [each.uid for each in leaving]
                 waits.wait(scope, keys, goal="deleted", uids=uids, timeout=timeout)
         return self
 
@@ -189,42 +191,56 @@ class Release:
 
     def _change(self, verb: str, chart: Chart | None, hooks: list[Object]) -> None:
         self._hooks = hooks
-        due = {f"{when}-{_HOOK_WORDS[verb]}" for when in ("pre", "post")} if self._runs_hooks else set()
-        running = [hook for hook in hooks if due & _events_of(hook) and hook["kind"] in ("Job", "Pod")]
+        running = self._hooks_with_pods(verb)
         if running and self._scope.is_simulated:
             raise NeedsContainers.to(f"run the chart's hook {Key.of(running[0])}", "Pass hooks=False, or: ")
         for hook in running:
             self._scope.use(Key.of(hook))
 
         def raise_faults(helm: subprocess.Popen[bytes]) -> None:
-            """Helm would sit out its time-out over a hook whose image cannot be pulled."""
+            """Raise a hook's failure at once. Helm would wait out its timeout, even for a bad image."""
             until(self._scope, lambda: helm.poll() is not None, None, f"the hooks of the release {self.name}")
 
         self._helm.change(verb, chart, hooks=self._runs_hooks, meanwhile=raise_faults if running else None)
 
-    def _note_what_was_made(self, before: dict[Key, Object | None], records_before: set[Key]) -> None:
+    def _hooks_with_pods(self, verb: str) -> list[Object]:
+        """List the Job and Pod hooks that this command will run."""
+        if not self._runs_hooks:
+            return []
+        event = _HOOK_EVENT_BY_VERB[verb]
+        due = {f"pre-{event}", f"post-{event}"}
+        return [hook for hook in self._hooks if due & _hook_events(hook) and hook["kind"] in ("Job", "Pod")]
+
+    def _note_what_was_made(self, before: dict[Key, Object | None], revisions_before: set[Key]) -> None:
+        """Record what Helm created or changed, for the clean-up and for later waits.
+
+        `before` holds each rendered object as it was before the command, or None if it did not exist.
+        """
         scope = self._scope
-        new_records = [record for record in self._records() if Key.of(record) not in records_before]
-        if not new_records and not self._chart.source:
+        new_revisions = [
+            record for record in self._revision_secrets() if Key.of(record) not in revisions_before
+        ]
+        if not new_revisions and not self._chart.source:
             # Helm has made nothing. If a release has this name, it is someone else's.
             return
         scope.provider.observer.rediscover()
         manifest = self._helm.manifest()
         for obj in manifest:
             self._address(obj)
-        # A name that is random differs between the rendering and the release.
-        foreseen = {key: old for key, old in before.items() if key.name}
-        keys = dict.fromkeys([*foreseen, *map(Key.of, manifest)])
+        # A random name differs between our rendering and the release, so look up the keys of both.
+        rendered = {key: old for key, old in before.items() if key.name}
+        keys = dict.fromkeys([*rendered, *map(Key.of, manifest)])
         found = {key: scope.provider.client.find(key) for key in keys}
         for key, live in found.items():
-            if live and (key in foreseen or self._has_our_marks(live)):
-                self._note(live, foreseen.get(key))
-        for record in new_records:
+            if live and (key in rendered or self._belongs_to_release(live)):
+                self._note(live, rendered.get(key))
+        for record in new_revisions:
             self._note(record, None)
         self._objects = [found[Key.of(obj)] or obj for obj in manifest]
 
     def _note(self, live: Object, old: Object | None) -> None:
-        scope, key = self._scope, Key.of(live)
+        scope = self._scope
+        key = Key.of(live)
         scope.redactor.learn(live)
         scope.use(key)
         if scope.made:
@@ -233,24 +249,29 @@ class Release:
         if old and fields.dig(old, "metadata.generation") != fields.dig(live, "metadata.generation"):
             scope.written(live)
 
-    def _has_our_marks(self, live: Object) -> bool:
-        marks = fields.mapping(live, "metadata.annotations")
-        return (marks.get(_RELEASE_NAME), marks.get(_RELEASE_NAMESPACE)) == (self.name, self.namespace)
+    def _belongs_to_release(self, live: Object) -> bool:
+        annotations = fields.mapping(live, "metadata.annotations")
+        return (annotations.get(_RELEASE_NAME), annotations.get(_RELEASE_NAMESPACE)) == (
+            self.name,
+            self.namespace,
+        )
 
     def _find(self, obj: Object) -> Object | None:
         key = Key.of(obj)
         return self._scope.provider.client.find(key) if key.name else None
 
-    def _records(self) -> list[Object]:
+    def _revision_secrets(self) -> list[Object]:
         """The Secrets in which Helm keeps the release's revisions."""
-        client, query = self._scope.provider.client, {"labelSelector": f"owner=helm,name={self.name}"}
+        client = self._scope.provider.client
+        query = {"labelSelector": f"owner=helm,name={self.name}"}
         with logged(f"list the revisions of {self.name}", Rayk8sError):
-            return client.list_all(client.api(SECRET), self.namespace, metadata_only=True, query=query)[0]
+            secrets, _ = client.list_all(client.api(SECRET), self.namespace, metadata_only=True, query=query)
+            return secrets
         return []
 
 
-def _events_of(obj: Object) -> set[str]:
-    """When Helm runs it; empty unless it is a hook."""
+def _hook_events(obj: Object) -> set[str]:
+    """Return the events at which Helm runs the object. There are none unless it is a hook."""
     return set(fields.text(obj, "metadata.annotations", _HOOK).replace(",", " ").split())
 
 

@@ -12,28 +12,28 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from .. import fields
 from ..errors import BadInput, NotYet, Rejected
 from ..fields import Object
-from ..health import traits
 from ..health.entry import Entry
 from ..health.replicas import is_current
 from ..kube.channels import ExecResult, Forward, execute
 from ..model import NODE, POD, Goal, History, Key, PodFailure, Ref, Verdict
-from ..simulate.node import SANDBOX_TAINT
 from ..simulate.pod import FAILURES
 from ..waiting.spec import check_number
-from . import events, finding, manifests, nodes, patching, scripting, waits
+from . import events, finding, nodes, patching, roles, scripting, waits
 from .events import Event
 from .patching import Patch
 from .predicate import Predicate
 from .scope import Scope
 from .scripting import as_log
+from .taints import Taint, parse_taints
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Self = TypeVar("Self", bound="Resource")
 GoalOrPredicate = Goal | Callable[[Object], object]
-#: The time that `holds` allows, beyond its own, for reading the cluster before and after.
+#: Extra seconds that `holds` allows for reading the cluster before and after.
 _HOLD_MARGIN = 4.0
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
 
 class Resource:
@@ -46,17 +46,19 @@ class Resource:
         >>> deployment = rayk8s.apply("deploy/api.yaml").wait_ready()
     """
 
+    #: Whether a wait needs to see pods under the object.
     _needs_pods = False
 
     def __init__(self, scope: Scope, obj: Object, wrapper: Resource | None = None) -> None:
         self._scope = scope
-        self._last = obj
+        self._last_object = obj
         self._version = fields.text(obj, "apiVersion").rpartition("/")[2]
         #: Its API group, kind, namespace and name.
         self.key = Key.of(obj)
         #: The AppWrapper around this object. Waits, `history` and `delete` then go through it.
         self.wrapper = wrapper
-        self._top: Key = wrapper.key if wrapper else self.key
+        #: What waits judge: the wrapper if there is one, or else the object itself.
+        self._root_key: Key = wrapper.key if wrapper else self.key
 
     def __repr__(self) -> str:
         return f"<{self.key} in {self.namespace or 'the cluster'}>"
@@ -85,24 +87,24 @@ class Resource:
     @property
     def uid(self) -> str:
         """The uid of the object that this handle last read, changed or waited for."""
-        return fields.text(self._last, "metadata.uid")
+        return fields.text(self._last_object, "metadata.uid")
 
     @property
     def object(self) -> Object:
         """The object as the server holds it now."""
-        self._last = self._scope.client.get(self.key, self._version)
-        return copy.deepcopy(self._last)
+        self._last_object = self._scope.client.get(self.key, self._version)
+        return copy.deepcopy(self._last_object)
 
     @property
     def last_seen(self) -> Object:
         """The object as it was last seen. Reading this makes no request."""
-        watched = self._scope.last_seen(self.key).object or self._last
-        return copy.deepcopy(max(self._last, watched, key=_resource_version))
+        watched = self._scope.last_seen(self.key).object or self._last_object
+        return copy.deepcopy(max(self._last_object, watched, key=_resource_version))
 
     @property
     def history(self) -> History:
         """Every state that the object has been in, however briefly."""
-        return self._scope.last_seen(self._top).history
+        return self._scope.last_seen(self._root_key).history
 
     @property
     def workload(self) -> Resource:
@@ -117,7 +119,8 @@ class Resource:
         Example:
             >>> job.workload.object["status"]["admission"]["clusterQueue"]
         """
-        handle: Resource = self._scope.handle_for(self._scope, finding.workload(self._scope, self._top))
+        obj = finding.workload(self._scope, self._root_key)
+        handle: Resource = self._scope.handle_for(self._scope, obj)
         return handle
 
     def status(self) -> Verdict:
@@ -129,7 +132,7 @@ class Resource:
         Example:
             >>> assert cluster.status().state == "ready"
         """
-        return self._scope.redactor.verdict(self._scope.look_at(self._top).verdict)
+        return self._scope.redactor.verdict(self._scope.look_at(self._root_key).verdict)
 
     def wait_ready(self: Self, /, **options: Unpack[waits.WaitOptions]) -> Self:
         """Wait until the object and everything under it are up.
@@ -222,10 +225,10 @@ class Resource:
         Example:
             >>> assert len(cluster.pods(role="worker")) == 2
         """
-        tree = (self._scope.look_at(self._top) if fresh else self._scope.last_seen(self._top)).tree
+        target = self._scope.look_at(self._root_key) if fresh else self._scope.last_seen(self._root_key)
         if role is not None:
-            self._check_role(role, tree)
-        return [Pod(self._scope, entry.object) for entry in self._pods_in(tree, role)]
+            roles.check_role(role, self.key, self._last_object, target.tree)
+        return [Pod(self._scope, entry.object) for entry in self._pods_in(target.tree, role)]
 
     def children(self, kind: str | None = None) -> list[Any]:
         """List handles on the objects that this one owns directly, sorted by kind and name.
@@ -273,8 +276,8 @@ class Resource:
         Example:
             >>> cluster.patch({"spec": {"suspend": True}}).wait("suspended")
         """
-        self._scope.use(self._top)
-        self._last = patching.patch_object(self._scope, self.key, self._version, patch)
+        self._scope.use(self._root_key)
+        self._last_object = patching.patch_object(self._scope, self.key, self._version, patch)
         return self
 
     def patch_status(self: Self, patch: Patch) -> Self:
@@ -291,8 +294,8 @@ class Resource:
         Example:
             >>> model.patch_status({"phase": "Loaded"}).wait_ready()
         """
-        self._scope.use(self._top)
-        self._last = patching.patch_status(self._scope, self.key, self._version, patch)
+        self._scope.use(self._root_key)
+        self._last_object = patching.patch_status(self._scope, self.key, self._version, patch)
         return self
 
     def delete(self: Self) -> Self:
@@ -305,42 +308,36 @@ class Resource:
             >>> cluster.delete().wait("deleted")
         """
         scope = self._scope
-        present = scope.look_at(self._top).object
+        present = scope.look_at(self._root_key).object
         if present:
             scope.written(present, deletion=True)
-            scope.deleting[self._top] = fields.text(present, "metadata.uid")
-        scope.client.delete(self._top)
+            scope.deleting[self._root_key] = fields.text(present, "metadata.uid")
+        scope.client.delete(self._root_key)
         return self
 
     def _wait(self, goal: GoalOrPredicate, **options: Any) -> None:
         if callable(goal):
-            # Within the deadline, what the predicate itself asks of the cluster ends in time too.
+            # The deadline also bounds any request that the predicate itself makes.
             with waits.ending_within(options["timeout"], "the predicate gave no answer"):
-                waits.wait(self._scope, [self.key, self._top], predicate=Predicate(goal), **options)
+                waits.wait(self._scope, [self.key, self._root_key], predicate=Predicate(goal), **options)
         else:
             uids = [(self.wrapper or self).uid]
-            waits.wait(self._scope, [self._top], goal=goal, needs_pods=self._needs_pods, uids=uids, **options)
+            waits.wait(
+                self._scope, [self._root_key], goal=goal, needs_pods=self._needs_pods, uids=uids, **options
+            )
         if goal != "deleted":
-            # From now on the handle means the object that met the goal, and not an earlier namesake.
-            self._last = self._scope.last_seen(self.key).object or self._last
-            self._scope.deleting.pop(self._top, None)
-
-    def _check_role(self, role: str, tree: list[Entry]) -> None:
-        known = traits.roles_of(self._last)
-        for entry in tree:
-            known |= traits.roles_of(entry.object) | _roles_of_pod(entry)
-        # Before it has pods, a kind that declares no roles may yet turn out to have this one.
-        can_tell = known or any(entry.key.kind == POD for entry in tree)
-        if can_tell and role not in known:
-            choices = f"choose from {', '.join(sorted(known))}" if known else "its pods have no roles"
-            raise BadInput(f"{self.key} has no role {role!r}; {choices}")
+            # The handle must refer to the object that met the goal, not an earlier one of the same name.
+            self._last_object = self._scope.last_seen(self.key).object or self._last_object
+            self._scope.deleting.pop(self._root_key, None)
 
     def _pods_in(self, tree: list[Entry], role: str | None = None) -> list[Entry]:
-        pods = [entry for entry in tree if entry.key.kind == POD and self._counts(entry)]
-        chosen = [pod for pod in pods if role is None or role in _roles_of_pod(pod)]
-        return sorted(chosen, key=lambda pod: (pod.created, pod.name))
+        pods = [entry for entry in tree if entry.key.kind == POD and self._is_current(entry)]
+        if role is not None:
+            pods = [pod for pod in pods if role in roles.roles_of_pod(pod)]
+        return sorted(pods, key=lambda pod: (pod.created, pod.name))
 
-    def _counts(self, pod: Entry) -> bool:
+    def _is_current(self, pod: Entry) -> bool:
+        """Whether `pods` lists this pod. A job overrides this, to keep the pods that have finished."""
         return is_current(pod)
 
 
@@ -407,12 +404,16 @@ class Pod(Resource):
             >>> assert pod.exec("ray", "status").exit_code == 0
         """
         self._scope.need_containers("run a command in a pod")
-        words: list[str] = []
+        arguments: list[str] = []
         for part in command:
-            words += [part] if isinstance(part, str) else part
-        if not words:
+            if isinstance(part, str):
+                arguments.append(part)
+            else:
+                arguments.extend(part)
+        if not arguments:
             raise BadInput("exec needs a command")
-        return execute(self._scope.client, self.key, container or self._main_container(), words, timeout)
+        container = container or self._main_container()
+        return execute(self._scope.client, self.key, container, arguments, timeout)
 
     def forward(self, port: int) -> Forward:
         """Forward a free loopback port to the pod, until the forward or the sandbox closes.
@@ -453,7 +454,8 @@ class Pod(Resource):
         Example:
             >>> pod.finish(1, log="ValueError: the shard is corrupt")
         """
-        if isinstance(exit_code, bool) or not isinstance(exit_code, int) or not 0 <= exit_code <= 255:
+        is_number = isinstance(exit_code, int) and not isinstance(exit_code, bool)
+        if not is_number or not 0 <= exit_code <= 255:
             raise BadInput(f"an exit code is a number from 0 to 255, not {exit_code!r}")
         return self._script("finish()", exit_code, log, container, timeout)
 
@@ -521,8 +523,8 @@ class Pod(Resource):
         self, action: str, passes: bool, message: str, container: str | None, timeout: float
     ) -> Pod:
         simulator = self._scope.simulator(action)
-        self._last = scripting.started_pod(self._scope, self.key, action, timeout)
-        self._scope.written(self._last)
+        self._last_object = scripting.started_pod(self._scope, self.key, action, timeout)
+        self._scope.written(self._last_object)
         container = container or self._main_container()
         simulator.ask("probe", uid=self.uid, container=container, passes=passes, message=message)
         return self
@@ -530,19 +532,20 @@ class Pod(Resource):
     def _script(
         self, action: str, outcome: str | int, log: str | Sequence[str], container: str | None, timeout: float
     ) -> Pod:
-        scope, simulator = self._scope, self._scope.simulator(action)
-        self._last = scripting.started_pod(scope, self.key, action, timeout)
+        scope = self._scope
+        simulator = scope.simulator(action)
+        self._last_object = scripting.started_pod(scope, self.key, action, timeout)
         container = container or self._main_container()
         if outcome != "ImagePullBackOff":
             scope.provider.logs.save_scripted(Ref.to(self.key, self.uid), container, as_log(log))
-        # Beforehand, so that the fault is known to be of the test's making when it is first seen.
-        scope.written(self._last)
+        # This comes first, so that the fault is known to be the test's doing when a watch reports it.
+        scope.written(self._last_object)
         simulator.ask("pod", uid=self.uid, container=container, outcome=outcome, log=as_log(log))
         return self
 
     def _main_container(self) -> str:
-        preferred = fields.text(self._last, "metadata.annotations", "kubectl.kubernetes.io/default-container")
-        return preferred or fields.text(fields.items(self._last, "spec.containers")[0], "name")
+        default = fields.text(self._last_object, "metadata.annotations", _DEFAULT_CONTAINER)
+        return default or fields.text(fields.items(self._last_object, "spec.containers")[0], "name")
 
 
 class Node(Resource):
@@ -623,7 +626,7 @@ class Node(Resource):
         nodes.recover(self._scope, self.key, timeout)
         return self
 
-    def taint(self, *taints: manifests.Taint) -> Node:
+    def taint(self, *taints: Taint) -> Node:
         """Add taints to the node. A `NoExecute` taint evicts the pods that do not tolerate it.
 
         Args:
@@ -636,7 +639,7 @@ class Node(Resource):
         Example:
             >>> node.taint("maintenance=now:NoExecute")
         """
-        nodes.taint(self._scope, self.key, "taint()", manifests.taints(taints), ())
+        nodes.taint(self._scope, self.key, "taint()", parse_taints(taints), ())
         return self
 
     def untaint(self, *keys: str) -> Node:
@@ -668,18 +671,8 @@ class Node(Resource):
             >>> node.patch({"metadata": {"labels": {"zone": "b"}}})
         """
         if isinstance(patch, dict) and "taints" in fields.mapping(patch, "spec"):
-            reserving = [
-                each for each in fields.items(self.object, "spec.taints") if each["key"] == SANDBOX_TAINT
-            ]
-            given = [each for each in fields.items(patch, "spec.taints") if each not in reserving]
-            patch = patch | {"spec": patch["spec"] | {"taints": reserving + given}}
+            patch = nodes.keep_sandbox_taint(patch, self.object)
         return Resource.patch(self, patch)
-
-
-def _roles_of_pod(pod: Entry) -> set[str]:
-    if pod.key.kind != POD:
-        return set()
-    return {pod.label(name) for name in traits.role_labels()} - {""}
 
 
 def _resource_version(obj: Object) -> int:

@@ -21,13 +21,13 @@ _CACHE_DELAY = 2
 
 
 def needed_by(scope: Scope, obj: Object) -> list[Object]:
-    """Empty where no Trainer is installed, so that the error is about the user's own object."""
+    """List the runtimes to create. Without Trainer there are none, so that errors name the user's object."""
     runtimes = [runtime_for(each) for each in (obj, *wrapped_templates(obj))]
     return [each for each in runtimes if each and kind_of(each) in scope.provider.client.apis()]
 
 
-def once_known(obj: Object, write: Callable[[], T]) -> T:
-    """Write a TrainJob, and again while it is refused only because a webhook has not seen its runtime yet."""
+def retry_until_visible(obj: Object, write: Callable[[], T]) -> T:
+    """Call `write`. Retry a TrainJob that is refused because a webhook has not seen its runtime yet."""
     if obj["kind"] != "TrainJob":
         return write()
     return tenacity.Retrying(

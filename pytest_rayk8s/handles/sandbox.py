@@ -19,21 +19,22 @@ from ..kube import deadline
 from ..model import NODE, QUEUE_LABEL, Goal, Key, Stage, kind_of
 from ..providers.base import NodeRequest
 from ..stacks import install
-from . import conditions, finding, kustomize, queues, scripting, waits
-from . import manifests as own_manifests
+from . import conditions, finding, kustomize, queues, rights, scripting, waits
 from .applying import apply_all
 from .cluster import Cluster
 from .helm import Values
-from .job import BatchJob, RayJob
+from .job import BatchJob
 from .juju import JujuModel
 from .kinds import handle_for
 from .queues import QueueRequest
+from .ray_job import RayJob
 from .release import Release
 from .resource import Node, Resource
 from .scope import Scope
 from .sdk import bind_sdk, sdk_cluster
 from .service import RayService
 from .session import Session
+from .taints import Taint, parse_taints
 from .targets import Target, flattened, key_of, keys_of, scope_of
 
 if TYPE_CHECKING:
@@ -57,8 +58,8 @@ class BaseSandbox:
     def __init__(self, session: Session, scope: Scope) -> None:
         self._session = session
         self._scope = scope
-        # A list, so that the copies that `user` makes share it.
-        self._usual_queue: builtins.list[Resource] = []
+        # It holds one queue at most. It is a list so that the copies that `user` makes share it.
+        self._default_queue_holder: builtins.list[Resource] = []
         self._sdk: sdk.Binding | None = None
 
     def __repr__(self) -> str:
@@ -218,11 +219,11 @@ class BaseSandbox:
             return copy.deepcopy(obj)
         if wrapping == "mcad":
             wrapper = build.appwrapper(obj, api="v1beta1")
-            # MCAD's group before v1.34.1.
+            # MCAD had another API group before v1.34.1.
             if kind_of(wrapper) not in self._scope.client.apis():
                 wrapper["apiVersion"] = "mcad.ibm.com/v1beta1"
             return wrapper
-        queue = queue or fields.text(obj, "metadata.labels", QUEUE_LABEL) or self._shared_queue()
+        queue = queue or fields.text(obj, "metadata.labels", QUEUE_LABEL) or self._default_queue()
         # AppWrapper cannot find a TrainJob's pods, which its runtime describes. Kueue can.
         if wrapping == "appwrapper" and obj.get("kind") != "TrainJob":
             return build.appwrapper(obj, queue=queue)
@@ -250,9 +251,8 @@ class BaseSandbox:
             key = key_of(scope, f"{kind}/{name}")
             if not wait:
                 return handle_for(scope, scope.client.get(key))
-        return handle_for(
-            scope, conditions.until(scope, lambda: scope.client.find(key), timeout, f"{key} to exist")
-        )
+        obj = conditions.until(scope, lambda: scope.client.find(key), timeout, f"{key} to exist")
+        return handle_for(scope, obj)
 
     def list(self, kind: str, labels: Mapping[str, str] | str | None = None) -> builtins.list[Any]:
         """List handles on the objects of a kind, sorted by name.
@@ -422,14 +422,14 @@ class BaseSandbox:
             >>> research = rayk8s.queue("research", gpus=4, cohort="shared")
         """
         request = QueueRequest(
-            name or build.unique("queue"),
-            own_manifests.capacity(cpu, memory, gpus, resources),
-            node_labels or {},
-            [topology] if isinstance(topology, str) else topology,
-            cohort or "",
-            preemption or {},
-            build.as_quantities(borrowing_limit),
-            build.as_quantities(lending_limit),
+            name=name or build.unique("queue"),
+            quotas=_quantities(cpu, memory, gpus, resources),
+            node_labels=node_labels or {},
+            topology=[topology] if isinstance(topology, str) else topology,
+            cohort=cohort or "",
+            preemption=preemption or {},
+            borrowing_limits=build.as_quantities(borrowing_limit),
+            lending_limits=build.as_quantities(lending_limit),
         )
         return self._make_queue(request).wait_ready(idle_period=0, timeout=60)
 
@@ -441,7 +441,7 @@ class BaseSandbox:
         gpus: int | None = None,
         resources: Mapping[str, build.Amount] | None = None,
         labels: Mapping[str, str] | None = None,
-        taints: Iterable[own_manifests.Taint] | Mapping[str, str] = (),
+        taints: Iterable[Taint] | Mapping[str, str] = (),
     ) -> Node:
         """Add a simulated node. From then on, this sandbox's new pods use only its own nodes.
 
@@ -465,14 +465,14 @@ class BaseSandbox:
         """
         if not self._scope.made:
             raise SetupError("nodes cannot be added to an existing cluster; use the embedded provider")
-        room = own_manifests.capacity(cpu, memory, gpus, resources)
+        capacity = _quantities(cpu, memory, gpus, resources)
         request = NodeRequest(
-            build.unique("node"), self.namespace, room, labels or {}, own_manifests.taints(taints)
+            build.unique("node"), self.namespace, capacity, labels or {}, parse_taints(taints)
         )
         name = self._scope.made.add_node(request)
         return Node(self._scope, self._scope.client.get(Key(NODE, "", name)))
 
-    def user(self: Self, name: str, can: own_manifests.Rights = ()) -> Self:
+    def user(self: Self, name: str, can: rights.Rights = ()) -> Self:
         """Act in this sandbox as a user with limited rights.
 
         Args:
@@ -489,19 +489,19 @@ class BaseSandbox:
             >>> alice = rayk8s.user("alice", can=["appwrappers", "get list pods"])
         """
         admin = self._scope.provider.client
-        role, binding = own_manifests.role_objects(admin, name, can)
+        role, binding = rights.role_and_binding(admin, name, can)
         self.apply_all([role, binding])
         client = self._scope.closing.enter_context(contextlib.closing(admin.acting_as(name)))
         if role["rules"]:
             # The API server's authorizer learns of a binding a moment after it is stored.
             install.until(
-                lambda: own_manifests.may(client, self.namespace, role["rules"][0]),
+                lambda: rights.is_allowed(client, self.namespace, role["rules"][0]),
                 deadline.left(10),
                 lambda: f"the rights of {name} are still not in effect",
             )
-        theirs = copy.copy(self)
-        vars(theirs).update(_scope=dataclasses.replace(self._scope, client=client), _sdk=None)
-        return theirs
+        impersonating = copy.copy(self)
+        vars(impersonating).update(_scope=dataclasses.replace(self._scope, client=client), _sdk=None)
+        return impersonating
 
     def bind_sdk(self: Self) -> Self:
         """Send the test's own codeflare-sdk calls to this sandbox until it closes, as `rayk8s_sdk` does.
@@ -534,7 +534,7 @@ class BaseSandbox:
         """
         wrapping = self._session.lease.stack.wrapping
         if wrapping in ("queue", "appwrapper"):
-            queue = config.get("local_queue") or self._shared_queue()
+            queue = config.get("local_queue") or self._default_queue()
             config["local_queue"] = getattr(queue, "name", queue)
         return sdk_cluster(self._scope, self._binding(), wrapping, config)
 
@@ -562,13 +562,30 @@ class BaseSandbox:
             self._sdk = bind_sdk(self._scope)
         return self._sdk
 
-    def _shared_queue(self) -> Resource:
-        if not self._usual_queue:
+    def _default_queue(self) -> Resource:
+        if not self._default_queue_holder:
             # Not waited for: Kueue admits through a queue seconds before it writes that queue's status.
-            self._usual_queue.append(self._make_queue(QueueRequest()))
-        return self._usual_queue[0]
+            self._default_queue_holder.append(self._make_queue(QueueRequest()))
+        return self._default_queue_holder[0]
 
     def _make_queue(self, request: QueueRequest) -> Resource:
         objects = queues.queue_objects(self._scope.client, self.namespace, request)
         queue: Resource = self.apply_all(objects)[-1]
         return queue
+
+
+def _quantities(
+    cpu: build.Amount | None,
+    memory: build.Amount | None,
+    gpus: int | None,
+    resources: Mapping[str, build.Amount] | None,
+) -> dict[str, str]:
+    """Merge a queue's or a node's resource arguments into quantities by resource name."""
+    named = {}
+    if cpu is not None:
+        named["cpu"] = build.as_quantity("cpu", cpu)
+    if memory is not None:
+        named["memory"] = build.as_quantity("memory", memory)
+    if gpus is not None:
+        named[build.GPU] = build.as_quantity("gpus", gpus)
+    return build.as_quantities(resources) | named

@@ -20,12 +20,13 @@ def check_count(workers: object) -> None:
         raise BadInput(f"workers must be a whole number that is not negative, not {workers!r}")
 
 
-def autoscalers_patch(cluster: Object, workers: int, name: str | None, pods: Sequence[Entry]) -> list[Object]:
-    """As `patch_for`, but the group's bounds stay."""
+def autoscaler_patch(cluster: Object, workers: int, name: str | None, pods: Sequence[Entry]) -> list[Object]:
+    """Like `patch_for`, but refuse a size outside the group's bounds instead of widening them."""
     if fields.dig(cluster, "spec.enableInTreeAutoscaling") is not True:
         raise BadInput(f"{Key.of(cluster)} has no autoscaler; build it with max_workers=, or use scale()")
     group = cluster["spec"]["workerGroupSpecs"][_index_of_group(cluster, name)]
-    least, most = fields.number(group, "minReplicas"), fields.number(group, "maxReplicas", default=workers)
+    least = fields.number(group, "minReplicas")
+    most = fields.number(group, "maxReplicas", default=workers)
     if not least <= workers <= most:
         raise BadInput(
             f"the autoscaler keeps {group['groupName']} at {least} to {most}, and so never at {workers}"
@@ -34,7 +35,7 @@ def autoscalers_patch(cluster: Object, workers: int, name: str | None, pods: Seq
 
 
 def patch_for(cluster: Object, workers: int, name: str | None, pods: Sequence[Entry]) -> list[Object]:
-    """A JSON patch. `pods` are the cluster's current ones, oldest first."""
+    """Build the JSON patch that resizes a group. `pods` are the cluster's current pods, oldest first."""
     index = _index_of_group(cluster, name)
     group = cluster["spec"]["workerGroupSpecs"][index]
     changes: Object = dict(_sizes(group, workers))
@@ -48,12 +49,14 @@ def patch_for(cluster: Object, workers: int, name: str | None, pods: Sequence[En
 
 
 def manifest_for(live: Object, workers: int, name: str | None, workloads: Sequence[Entry]) -> Object:
-    """A queued cluster or its wrapper as it is now, resized, and without what its queue has added."""
+    """Turn a live queued cluster, or its wrapper, into a resized manifest without what the queue added."""
     live["spec"].pop("suspend", None)
     live["metadata"].pop("finalizers", None)
-    inside = [each for each in wrapped_templates(live) if each.get("kind") == RAY_CLUSTER.name]
-    cluster = inside[0] if inside else live
-    if not inside:
+    wrapped_clusters = [each for each in wrapped_templates(live) if each.get("kind") == RAY_CLUSTER.name]
+    if wrapped_clusters:
+        cluster = wrapped_clusters[0]
+    else:
+        cluster = live
         _undo_admission(cluster, workloads)
     group = cluster["spec"]["workerGroupSpecs"][_index_of_group(cluster, name)]
     group |= _sizes(group, workers)
@@ -87,19 +90,23 @@ def _sizes(group: Object, workers: int) -> dict[str, int]:
 
 
 def _undo_admission(cluster: Object, workloads: Sequence[Entry]) -> None:
-    """The Workload has each template as it was before, which is how Kueue itself undoes this."""
-    originals = {
-        fields.text(pod_set, "name"): fields.mapping(pod_set, "template.spec")
-        for workload in workloads
-        for pod_set in workload.items("spec.podSets")
-    }
+    """Restore the pod templates from the Workload's copies, as Kueue itself does on eviction."""
+    originals = {}
+    for workload in workloads:
+        for pod_set in workload.items("spec.podSets"):
+            originals[fields.text(pod_set, "name")] = fields.mapping(pod_set, "template.spec")
     for group in build.ray_groups(cluster["spec"]):
-        for part in ("labels", "annotations"):
-            marks = fields.mapping(group, "template.metadata", part)
-            for name in [name for name in marks if name.startswith("kueue.x-k8s.io/")]:
-                del marks[name]
-        original = originals.get(fields.text(group, "groupName").lower() or "head")
+        _remove_kueue_keys(fields.mapping(group, "template.metadata.labels"))
+        _remove_kueue_keys(fields.mapping(group, "template.metadata.annotations"))
+        pod_set_name = fields.text(group, "groupName").lower() or "head"
+        original = originals.get(pod_set_name)
         if original:
-            fields.mapping(group, "template.spec").update(
-                {name: original.get(name) for name in _ADMISSION_FIELDS}
-            )
+            pod_spec = fields.mapping(group, "template.spec")
+            for name in _ADMISSION_FIELDS:
+                pod_spec[name] = original.get(name)
+
+
+def _remove_kueue_keys(labels_or_annotations: Object) -> None:
+    for name in list(labels_or_annotations):
+        if name.startswith("kueue.x-k8s.io/"):
+            del labels_or_annotations[name]

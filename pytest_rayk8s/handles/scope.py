@@ -17,7 +17,7 @@ from ..health.replicas import is_up
 from ..kube import deadline
 from ..kube.client import Client
 from ..masking import Redactor
-from ..model import Key
+from ..model import Key, Kind
 from ..providers.base import Provider, Simulator
 from ..providers.launch import Lease
 from ..providers.made import Made
@@ -32,28 +32,31 @@ from .guard import Guard
 
 @dataclass
 class Scope:
+    """The state of one sandbox, which its handles share."""
+
     provider: Provider
     namespace: str
     #: Writes go through this one. Waits always see what the platform's own credentials see.
     client: Client
     redactor: Redactor
     guard: Guard
-    #: None in a namespace that is only looked into, where nothing is removed and no fault fails a test.
+    #: What the sandbox has created. It is None in a namespace that is only observed, where nothing is
+    #: removed and no fault fails a test.
     made: Made | None
     lease: Lease
-    #: Gives the handle of the right class for an object.
+    #: Makes the handle for an object. It is passed in because the handles import this module.
     handle_for: Callable[[Scope, Object], Any]
     #: The latest failures, for the evidence of the one that ends a test.
     findings: deque[Finding] = field(default_factory=lambda: deque(maxlen=100))
-    #: What ends with the sandbox, such as forwarded ports.
+    #: What closes with the sandbox, such as forwarded ports.
     closing: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     #: By uid: the manifest that was last applied.
     applied: dict[str, Object] = field(default_factory=dict)
-    #: The uid of each object that was deleted from here, until a wait has seen that through.
+    #: The uid of each object that was deleted from here, until a wait has seen it go.
     deleting: dict[Key, str] = field(default_factory=dict)
     #: The ServiceAccounts that were moved here, each by the namespace that its manifest names.
     moved_accounts: set[Key] = field(default_factory=set)
-    #: By the head pod's uid: the way to its job API.
+    #: The job API client of each head pod, by the pod's uid.
     job_apis: dict[str, JobApi] = field(default_factory=dict)
     #: Other namespaces that it looks into, such as a Juju model's.
     borrowed: list[Scope] = field(default_factory=list)
@@ -73,6 +76,7 @@ class Scope:
             raise SetupError(str(self.store.fatal))
 
     def simulator(self, action: str) -> Simulator:
+        """Return the pod simulator, or raise if the pods are real. `action` names the call in the message."""
         if not self.provider.capabilities.can_be_scripted:
             raise SetupError(
                 f"{action} scripts simulated pods, and these are real; use --rayk8s-provider embedded"
@@ -84,36 +88,47 @@ class Scope:
             raise NeedsContainers.to(action, instead)
 
     def use(self, key: Key) -> None:
-        """From now on, faults under this object are this sandbox's business."""
+        """Make faults under this object count for this sandbox from now on."""
         self.guard.add(key, self.store.now())
 
     def written(self, obj: Object, *, deletion: bool = False) -> None:
-        """No later wait counts the time before this change as idle."""
+        """Record a change, so that no later wait counts the time before it as idle."""
         key = Key.of(obj)
         self.store.feed(Written(key.namespace, fields.text(obj, "metadata.uid"), deletion))
 
     def last_seen(self, key: Key) -> Target:
-        """As the watches have it, with no request."""
+        """Return the object and its tree as the watches last saw them, without a request."""
         return self.store.target(key)
 
     def look_at(self, key: Key) -> Target:
-        """As the server has it now."""
+        """Return the object and its tree after reading them from the server."""
         self.check_alive()
         self.provider.observer.refresh(self.namespace, [key])
         return self.store.target(key)
 
+    def created_keys(self) -> list[Key]:
+        return list(self.made.keys()) if self.made else []
+
+    def created_kinds(self) -> set[Kind]:
+        return {key.kind for key in self.created_keys()}
+
     def refresh_all(self) -> None:
+        """Read the namespace from the server, so that the store is up to date."""
         self.check_alive()
         observer = self.provider.observer
-        made = {key.kind for key in self.made.keys()} if self.made else set()  # noqa: SIM118 - not a dict
-        observer.refresh_namespace(self.namespace, made.intersection(observer.workload_kinds()))
+        observer.refresh_namespace(
+            self.namespace, self.created_kinds().intersection(observer.workload_kinds())
+        )
 
     def live_head(self, cluster: Key) -> Entry | None:
-        heads = (pod for pod in self.look_at(cluster).tree if pod.label("ray.io/node-type") == "head")
-        return next((head for head in heads if is_up(head)), None)
+        """Return a Ray cluster's head pod if it is up."""
+        for entry in self.look_at(cluster).tree:
+            if entry.label("ray.io/node-type") == "head" and is_up(entry):
+                return entry
+        return None
 
     def sleep_until(self, holds: Callable[[], object], timeout: float) -> bool:
-        """Sleep on the store, without judging. False if time ran out."""
+        """Sleep until `holds` is true, without raising faults. Return False if time ran out."""
         has_held = self.store.sleep_until(holds, deadline.left(timeout))
         self.check_alive()
         return has_held
@@ -122,14 +137,14 @@ class Scope:
     def tolerating(
         self, keys: Iterable[Key], reasons: Iterable[str] = (), *, read_at_end: bool = True
     ) -> Iterator[None]:
-        """`read_at_end` is for a block that may change something."""
-        id = os.urandom(4).hex()
-        self.store.feed(ToleranceBegan(self.namespace, id, tuple(keys), tuple(reasons)))
+        """Expect faults within the block. Pass `read_at_end=False` if the block changes nothing."""
+        tolerance_id = os.urandom(4).hex()
+        self.store.feed(ToleranceBegan(self.namespace, tolerance_id, tuple(keys), tuple(reasons)))
         try:
             yield
         finally:
             if read_at_end:
-                # What the block did may not have been seen yet, and would then pass for a recovery.
+                # The watches may not have seen the block's damage yet, which would look like a recovery.
                 with deadline.afresh(2), logged("read the namespace as a tolerance ends", Rayk8sError):
                     self.refresh_all()
-            self.store.feed(ToleranceEnded(self.namespace, id))
+            self.store.feed(ToleranceEnded(self.namespace, tolerance_id))

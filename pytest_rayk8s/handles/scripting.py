@@ -22,6 +22,8 @@ def as_log(log: str | Sequence[str]) -> str:
 
 
 def started_pod(scope: Scope, key: Key, action: str, timeout: float) -> Object:
+    """Wait until the pod has started, and return it. `action` names the call for the message."""
+
     def has_started_or_gone() -> bool:
         pod = scope.last_seen(key).object
         return not pod or bool(fields.text(pod, "status.podIP"))
@@ -38,7 +40,7 @@ def started_pod(scope: Scope, key: Key, action: str, timeout: float) -> Object:
 
 
 def poke(scope: Scope, key: Key) -> None:
-    """KubeRay would look at Ray again within three seconds, and does so at once after a change."""
+    """Annotate an object so that KubeRay asks Ray again at once, and not up to three seconds later."""
     annotations = {"rayk8s.dev/scripted-at": str(time.time())}
     scope.provider.client.patch(key, {"metadata": {"annotations": annotations}})
 
@@ -47,12 +49,14 @@ def poke(scope: Scope, key: Key) -> None:
 def holding(scope: Scope, stage: Stage) -> Iterator[None]:
     if stage not in get_args(Stage):
         raise BadInput(f"there is no stage {stage!r}; choose from {', '.join(get_args(Stage))}")
-    simulator, client, id = scope.simulator("hold()"), scope.provider.client, os.urandom(4).hex()
+    simulator = scope.simulator("hold()")
+    client = scope.provider.client
+    hold_id = os.urandom(4).hex()
     present, _ = client.list_all(client.api(POD), scope.namespace, metadata_only=True)
     exempt = [fields.text(pod, "metadata.uid") for pod in present]
-    simulator.ask("hold", id=id, namespace=scope.namespace, stage=stage, exempt=exempt)
+    simulator.ask("hold", id=hold_id, namespace=scope.namespace, stage=stage, exempt=exempt)
     try:
         yield
     finally:
         if not scope.store.fatal:
-            simulator.ask("release", id=id)
+            simulator.ask("release", id=hold_id)

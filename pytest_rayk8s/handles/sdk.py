@@ -17,17 +17,32 @@ from .kinds import handle_for
 from .scope import Scope
 
 _SDK_IMAGES = ("quay.io/modh/ray", "quay.io/rhoai/ray")
-# The fields of every version; each takes those that it has.
-_SMALL: Object = {"num_workers": 1, "head_cpus": "250m", "head_memory": "3G"}
-_SMALL |= {"min_cpus": "100m", "max_cpus": "1", "min_memory": "256M", "max_memory": "3G"}
-_SMALL_SINCE_0_17: Object = {"num_workers": 1}
-for _role in ("head", "worker"):
-    _SMALL_SINCE_0_17 |= {f"{_role}_cpu_requests": "100m", f"{_role}_cpu_limits": "2"}
-    _SMALL_SINCE_0_17 |= {f"{_role}_memory_requests": "512M", f"{_role}_memory_limits": "3G"}
-_SMALL_SINCE_0_17["head_memory_limits"] = "5G"
+# Sizes that fit a small machine. codeflare-sdk renamed these fields in 0.17.
+_SMALL_BEFORE_0_17: Object = {
+    "num_workers": 1,
+    "head_cpus": "250m",
+    "head_memory": "3G",
+    "min_cpus": "100m",
+    "max_cpus": "1",
+    "min_memory": "256M",
+    "max_memory": "3G",
+}
+_SMALL_SINCE_0_17: Object = {
+    "num_workers": 1,
+    "head_cpu_requests": "100m",
+    "head_cpu_limits": "2",
+    "head_memory_requests": "512M",
+    "head_memory_limits": "5G",
+    "worker_cpu_requests": "100m",
+    "worker_cpu_limits": "2",
+    "worker_memory_requests": "512M",
+    "worker_memory_limits": "3G",
+}
 
 
 class _Host:
+    """What `sdk.Binding` and `Requests` ask of a sandbox."""
+
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._urls: dict[str, str] = {}
@@ -38,7 +53,7 @@ class _Host:
         prepare_images(self._scope, obj)
 
     def made(self, obj: Object) -> None:
-        """The server has answered 201. It does that for reviews too, which are not stored."""
+        """Record an object that the server answered 201 for. A review gets 201 too, but has no uid."""
         scope = self._scope
         if scope.made and fields.text(obj, "metadata.uid"):
             scope.guard.add(Key.of(obj), scope.guard.opened_at)
@@ -55,6 +70,7 @@ class _Host:
         self._scope.need_containers("submit a job to Ray")
 
     def has_dashboard(self, cluster: str) -> bool | None:
+        """Whether the dashboard is ready, or None to let the SDK ask a real one itself."""
         if not self._head_uid(cluster):
             return False
         return True if self._scope.is_simulated else None
@@ -64,7 +80,8 @@ class _Host:
         if self._scope.is_simulated or not uid:
             return "Dashboard not available: no real head is up"
         if uid not in self._urls:
-            self._urls[uid] = Cluster(self._scope, self._scope.client.get(self._key(cluster))).forward().url
+            handle = Cluster(self._scope, self._scope.client.get(self._key(cluster)))
+            self._urls[uid] = handle.forward().url
         return self._urls[uid]
 
     def _key(self, cluster: str) -> Key:
@@ -85,7 +102,8 @@ class _Host:
 
 
 def bind_sdk(scope: Scope) -> sdk.Binding:
-    host, transport = _Host(scope), scope.client.transport
+    host = _Host(scope)
+    transport = scope.client.transport
     requests = Requests(scope.namespace, host.prepare, host.made)
     return scope.closing.enter_context(
         sdk.Binding(transport.connection, transport.impersonate, requests, host)
@@ -93,26 +111,35 @@ def bind_sdk(scope: Scope) -> sdk.Binding:
 
 
 def sdk_cluster(scope: Scope, binding: sdk.Binding, wrapping: str, config: Object) -> Cluster:
-    known = inspect.signature(binding.sdk.ClusterConfiguration).parameters
-    usual = dict(_SMALL_SINCE_0_17 if "worker_cpu_requests" in known else _SMALL)
-    usual |= {"name": build.unique("sdk"), "image": build.default_ray_image()}
-    if wrapping in ("appwrapper", "mcad") and wrapping in known:
-        usual[wrapping] = True
-    for name in [name for name in usual if name.endswith("_requests") and name in config]:
-        # A larger request must not exceed the small limit.
-        limit = name.replace("_requests", "_limits")
-        if _size(name, config[name]) > _size(limit, usual[limit]):
-            usual[limit] = config[name]
+    """Create a cluster through the SDK, and wait until it is ready."""
+    arguments = _defaults(binding, wrapping, config) | config
     with sdk.quietly():
-        made = binding.sdk.Cluster(binding.sdk.ClusterConfiguration(**usual | config))
-    (getattr(made, "apply", None) or made.up)()
-    kind, name = split_target(sdk.target_of(made))
-    cluster = handle_for(
-        scope, scope.client.get(Key(scope.client.api_named(kind).kind, scope.namespace, name))
-    )
+        sdk_object = binding.sdk.Cluster(binding.sdk.ClusterConfiguration(**arguments))
+    # Older releases have only `up`.
+    create = getattr(sdk_object, "apply", None) or sdk_object.up
+    create()
+    kind, name = split_target(sdk.target_of(sdk_object))
+    key = Key(scope.client.api_named(kind).kind, scope.namespace, name)
+    cluster = handle_for(scope, scope.client.get(key))
     assert isinstance(cluster, Cluster), "the SDK wraps exactly one RayCluster"
-    cluster.sdk = made
+    cluster.sdk = sdk_object
     return cluster.wait_ready()
+
+
+def _defaults(binding: sdk.Binding, wrapping: str, config: Object) -> Object:
+    """Choose the `ClusterConfiguration` fields that the test's `config` is laid over."""
+    known = inspect.signature(binding.sdk.ClusterConfiguration).parameters
+    defaults = dict(_SMALL_SINCE_0_17 if "worker_cpu_requests" in known else _SMALL_BEFORE_0_17)
+    defaults |= {"name": build.unique("sdk"), "image": build.default_ray_image()}
+    if wrapping in ("appwrapper", "mcad") and wrapping in known:
+        defaults[wrapping] = True
+    given_requests = [name for name in defaults if name.endswith("_requests") and name in config]
+    for request in given_requests:
+        # A request may not exceed its limit, so raise the default limit to match.
+        limit = request.replace("_requests", "_limits")
+        if _size(request, config[request]) > _size(limit, defaults[limit]):
+            defaults[limit] = config[request]
+    return defaults
 
 
 def _size(field: str, amount: int | str) -> float:

@@ -8,7 +8,6 @@ from typing import Any
 
 from .. import fields
 from ..errors import BadInput, NotYet
-from ..fields import Object
 from ..health.entry import Entry
 from ..health.replicas import is_up
 from ..health.rules.serve import application_names
@@ -22,7 +21,8 @@ from .dashboard import port_of
 from .resource import Resource
 
 _SERVE_PORT = 8000
-_ACTIVE, _PENDING = "status.activeServiceStatus", "status.pendingServiceStatus"
+_ACTIVE = "status.activeServiceStatus"
+_PENDING = "status.pendingServiceStatus"
 
 
 class RayService(Resource):
@@ -39,7 +39,7 @@ class RayService(Resource):
         Raises:
             SetupError: The service has no active cluster yet.
         """
-        self._scope.look_at(self._top)
+        self._scope.look_at(self._root_key)
         return self.last_active_cluster
 
     @property
@@ -129,11 +129,12 @@ class RayService(Resource):
         Example:
             >>> service.fail("RuntimeError: CUDA out of memory")
         """
-        scope, simulator = self._scope, self._scope.simulator("fail()")
+        scope = self._scope
+        simulator = scope.simulator("fail()")
         names = self._applications(application)
         with waits.ending_within(timeout, f"{self.key} was not read"):
             cluster = until(scope, self._newest_cluster, timeout, f"the cluster of {self.key}")
-            scope.written(self._last)
+            scope.written(self._last_object)
             simulator.ask(
                 "applications", namespace=self.namespace, cluster=cluster, names=names, message=message
             )
@@ -153,14 +154,15 @@ class RayService(Resource):
         return Forward(self._scope.client, pod.key, remote_port, choose=lambda: self._endpoint().key)
 
     def _endpoint(self) -> Entry:
-        """A pod that the service's own Kubernetes Service would send to."""
+        """Pick a pod that the RayService's Kubernetes Service would send to, preferring the head."""
         tree = self._scope.last_seen(self._active_key()).tree
         pods = [each for each in tree if each.key.kind == POD and is_up(each)]
         serving = [pod for pod in pods if pod.label("ray.io/serve") == "true"]
         if not serving:
-            verdict = self._scope.redactor.verdict(self._scope.last_seen(self._top).verdict)
+            verdict = self._scope.redactor.verdict(self._scope.last_seen(self._root_key).verdict)
             raise NotYet(f"no pod of {self.key} takes requests now; it is {verdict}")
-        return min(serving, key=lambda pod: (pod.label("ray.io/node-type") != "head", pod.name))
+        heads = [pod for pod in serving if pod.label("ray.io/node-type") == "head"]
+        return min(heads or serving, key=lambda pod: pod.name)
 
     def _applications(self, chosen: str | None) -> list[str]:
         names = sorted(application_names(fields.text(self.last_seen, "spec.serveConfigV2")))
@@ -170,8 +172,8 @@ class RayService(Resource):
         return [chosen] if chosen else names
 
     def _newest_cluster(self) -> str:
-        """Empty until KubeRay has acted on the latest spec."""
-        # One look gives both, or the verdict could be about a later version than the object.
+        """The pending cluster's name, or else the active one's. Empty until KubeRay has seen the spec."""
+        # Read both at once. Otherwise the verdict could be about a later version of the object.
         seen = self._scope.look_at(self.key)
         service = Entry(seen.object or {}, 0)
         if service.behind and seen.verdict.reason == "NotObserved":
@@ -179,14 +181,15 @@ class RayService(Resource):
         return service.text(f"{_PENDING}.rayClusterName") or service.text(f"{_ACTIVE}.rayClusterName")
 
     def _shows_failure(self, cluster: str, names: list[str]) -> bool:
-        """Also true while KubeRay cannot ask the cluster, since there is then nothing to wait for."""
+        """Whether the status shows the failure. True with no head up: KubeRay cannot learn of it."""
         if not self._scope.live_head(Key(RAY_CLUSTER, self.namespace, cluster)):
             return True
-        service: Object = self.last_seen
-        sides = [fields.mapping(service, side) for side in (_ACTIVE, _PENDING)]
-        ours = [side for side in sides if side.get("rayClusterName") == cluster]
-        return all(
-            fields.text(side, "applicationStatuses", name, "status") == "DEPLOY_FAILED"
-            for side in ours
-            for name in names
-        )
+        service = self.last_seen
+        for path in (_ACTIVE, _PENDING):
+            status = fields.mapping(service, path)
+            if status.get("rayClusterName") != cluster:
+                continue
+            for name in names:
+                if fields.text(status, "applicationStatuses", name, "status") != "DEPLOY_FAILED":
+                    return False
+        return True

@@ -23,8 +23,8 @@ from .kinds import handle_for
 from .scope import Scope
 
 logger = logging.getLogger("pytest_rayk8s")
-#: What only helps to say why something is blocked.
-_HELPFUL = {
+#: Kinds that only help to explain why something is blocked, and what a warning calls each.
+_OPTIONAL_KINDS = {
     NODE: "nodes",
     Kind("kueue.x-k8s.io", "ClusterQueue"): "queues",
     EVENT: "events",
@@ -32,10 +32,12 @@ _HELPFUL = {
     Kind("kueue.x-k8s.io", "Workload"): "queues",
 }
 #: How long the end of a run waits for finalizers, on a cluster that will outlive it.
-_FINALIZER_PATIENCE = 30
+_FINALIZER_TIMEOUT = 30
 
 
 class Session:
+    """Opens and closes the sandboxes of one platform, and releases the platform at the end."""
+
     def __init__(self, lease: launch.Lease) -> None:
         self.lease = lease
         self.provider = lease.provider
@@ -49,15 +51,15 @@ class Session:
         self.raises_on_close = True
         #: Called while the sandbox still exists, if closing it is about to raise.
         self.on_close_failure: Callable[[WaitFailed], None] = lambda failure: None
-        #: What ends with the session.
+        #: What closes with the session.
         self.closing = contextlib.ExitStack()
-        #: By name, as they were last installed.
+        #: The components by name, as they were last installed.
         self.components = {component.name: component for component in lease.stack.components}
         #: By operator: the logs of its pods that have gone.
         self.earlier_logs: dict[str, str] = {}
         self._janitor = Janitor(self.provider.client)
         self._lock = threading.RLock()
-        self._users: Counter[str] = Counter()
+        self._scope_counts: Counter[str] = Counter()
         self._has_warned = False
 
     def open_sandbox(self, name: str) -> Scope:
@@ -65,8 +67,8 @@ class Session:
         if fatal:
             raise SetupError(str(fatal))
         made = Made(self.provider, self.lease.journal)
-        words = re.sub(r"[^a-z0-9]+", "-", name.lower())[:24].strip("-")
-        namespace = self.provider.settings.namespace or made.create_namespace(f"rayk8s-{words}".strip("-"))
+        slug = re.sub(r"[^a-z0-9]+", "-", name.lower())[:24].strip("-")
+        namespace = self.provider.settings.namespace or made.create_namespace(f"rayk8s-{slug}".strip("-"))
         try:
             scope = self._open(namespace, made)
         except BaseException:
@@ -76,13 +78,13 @@ class Session:
         return scope
 
     def look_into(self, namespace: str) -> Scope:
-        """A view of someone's namespace, until its `closing` is closed."""
+        """Observe a namespace that is someone else's, until the returned scope's `closing` is closed."""
         scope = self._open(namespace, made=None)
-        scope.closing.callback(self._let_go, namespace)
+        scope.closing.callback(self._release_namespace, namespace)
         return scope
 
     def borrow(self, namespace: str, lender: Scope) -> Scope:
-        """The same, for as long as `lender` is open."""
+        """Like `look_into`, but for as long as `lender` is open."""
         if namespace == lender.namespace:
             return lender
         scope = self.look_into(namespace)
@@ -91,7 +93,7 @@ class Session:
         return scope
 
     def find_faults(self, scope: Scope) -> Finding | None:
-        """After a fresh read: the sandbox's open faults, which the caller must raise and then close."""
+        """Read the namespace and return its open faults. The caller must raise them and close them."""
         if not scope.made:
             return None
         scope.refresh_all()
@@ -99,14 +101,17 @@ class Session:
         return waits.finding_for(scope, faults) if faults else None
 
     def close_sandbox(self, scope: Scope, under: BaseException | None = None) -> None:
-        """Begin to remove what it made, and raise its open faults. `under` is being raised already."""
+        """Start removing what the sandbox created, and raise its open faults.
+
+        `under` is an exception that is being raised already. The faults then go to `unraised` instead.
+        """
         if not any(each is scope for each in self.scopes):
             return
         failure = None
         try:
             is_interrupted = isinstance(under, (KeyboardInterrupt, SystemExit))
             if self.raises_on_close and not is_interrupted and not scope.store.fatal:
-                failure = self._last_failure(scope, under)
+                failure = self._failure_at_close(scope, under)
         finally:
             self._remove(scope)
         if failure and under:
@@ -116,24 +121,26 @@ class Session:
             raise failure
 
     def keep(self, scope: Scope) -> None:
+        """Leave the sandbox's objects and the platform in place, for someone to inspect."""
         if scope.made:
             scope.made.keep()
             self.kept.add(scope.namespace)
         self.lease.keep()
 
     def close(self) -> list[str]:
-        """Gives what the user should know about the clean-up."""
+        """Remove the open sandboxes and release the platform. Return notes on the clean-up for the user."""
         try:
             for scope in reversed(list(self.scopes)):
                 self._remove(scope)
             if self.provider.observer.store.fatal:
                 return []
-            return self._janitor.report(0 if self.provider.capabilities.is_ours else _FINALIZER_PATIENCE)
+            timeout = 0 if self.provider.capabilities.is_ours else _FINALIZER_TIMEOUT
+            return self._janitor.report(timeout)
         finally:
             self.closing.close()
             self.lease.release()
 
-    def _last_failure(self, scope: Scope, under: BaseException | None) -> WaitFailed | None:
+    def _failure_at_close(self, scope: Scope, under: BaseException | None) -> WaitFailed | None:
         finding = None
         if under:
             with logged(f"look for faults in {scope.namespace}", Rayk8sError):
@@ -147,16 +154,17 @@ class Session:
         return finding.error
 
     def _open(self, namespace: str, made: Made | None) -> Scope:
-        observer, is_new = self.provider.observer, bool(made and made.namespace)
+        observer = self.provider.observer
+        is_new = bool(made and made.namespace)
         if not is_new:
             self._check_exists(namespace)
         with self._lock:
-            self._users[namespace] += 1
+            self._scope_counts[namespace] += 1
         try:
             observer.follow(namespace, fresh=is_new)
             self._check_rights(namespace)
         except BaseException:
-            self._let_go(namespace)
+            self._release_namespace(namespace)
             raise
         redactor = observer.store.redactor(namespace)
         assert redactor, "the namespace is followed"
@@ -166,7 +174,7 @@ class Session:
         )
 
     def _check_exists(self, namespace: str) -> None:
-        # Those who may not look at namespaces learn it from their first write.
+        # A user who may not read namespaces finds out from the first write instead.
         with logged(f"check that {namespace} exists", Rejected):
             if not self.provider.client.find(Key(NAMESPACE, "", namespace)):
                 raise SetupError(f"this cluster has no namespace {namespace!r}")
@@ -177,7 +185,7 @@ class Session:
             raise SetupError(
                 f"these credentials may not list and watch the pods of {namespace}, so no wait can be trusted"
             )
-        lacking = dict.fromkeys(word for kind, word in _HELPFUL.items() if kind in unreadable)
+        lacking = dict.fromkeys(word for kind, word in _OPTIONAL_KINDS.items() if kind in unreadable)
         if lacking and not self._has_warned:
             self._has_warned = True
             warnings.warn(
@@ -195,7 +203,7 @@ class Session:
             if scope.made and not scope.store.fatal:
                 self._clear(scope, scope.made)
         finally:
-            self._let_go(scope.namespace)
+            self._release_namespace(scope.namespace)
 
     def _clear(self, scope: Scope, made: Made) -> None:
         contents = scope.store.contents(scope.namespace)
@@ -205,12 +213,13 @@ class Session:
         held = {entry.key: entry.uid for entry in entries if entry.get("metadata.finalizers")}
         self._janitor.clear(made, work, held, self.provider.observer.workload_kinds())
 
-    def _let_go(self, namespace: str) -> None:
+    def _release_namespace(self, namespace: str) -> None:
+        """Stop watching a namespace once its last scope has closed, except for operators that run in it."""
         with self._lock:
-            self._users[namespace] -= 1
-            if self._users[namespace]:
+            self._scope_counts[namespace] -= 1
+            if self._scope_counts[namespace]:
                 return
-            del self._users[namespace]
+            del self._scope_counts[namespace]
             self.provider.observer.drop(namespace)
             self.provider.logs.forget(namespace)
         deployments = [operator.deployment for operator in self.provider.operators.values()]

@@ -1,4 +1,4 @@
-"""From the ways in which a test names an object to its key."""
+"""Turning the targets that a test names into keys."""
 
 from __future__ import annotations
 
@@ -19,13 +19,17 @@ Target = Any
 
 
 def flattened(targets: Iterable[Target]) -> list[Target]:
-    """Lists and releases are unpacked, and an awaited handle gives way to its plain one."""
+    """Unpack lists and releases, and replace each async handle with its plain one."""
     given = list(targets)
     flat: list[Target] = []
     for target in given:
-        several = target if isinstance(target, (list, tuple)) else [target]
-        for each in (getattr(each, "sync", each) for each in several):
-            flat += each.workloads if isinstance(each, Release) else [each]
+        items = target if isinstance(target, (list, tuple)) else [target]
+        for item in items:
+            plain = getattr(item, "sync", item)
+            if isinstance(plain, Release):
+                flat.extend(plain.workloads)
+            else:
+                flat.append(plain)
     if given and not flat:
         raise BadInput("the list of targets is empty; pass none to cover the whole namespace")
     return flat
@@ -34,7 +38,10 @@ def flattened(targets: Iterable[Target]) -> list[Target]:
 def scope_of(own: Scope, open_scopes: Iterable[Scope], targets: Iterable[Target]) -> Scope:
     """The shared cluster's scope if all the targets are handles from there, and otherwise `own`."""
     namespaces = {each.namespace if isinstance(each, Resource) else None for each in flattened(targets)}
-    return next((each for each in open_scopes if each.is_shared and namespaces == {each.namespace}), own)
+    for scope in open_scopes:
+        if scope.is_shared and namespaces == {scope.namespace}:
+            return scope
+    return own
 
 
 def keys_of(scope: Scope, targets: Iterable[Target]) -> list[Key]:
@@ -47,7 +54,8 @@ def key_of(scope: Scope, target: Target) -> Key:
             raise BadInput(f"{target!r} belongs to another sandbox than {scope.namespace}")
         return (target.wrapper or target).key
     if isinstance(target, Mapping):
-        api, name = scope.client.api_of(dict(target)), fields.text(target, "metadata.name")
+        api = scope.client.api_of(dict(target))
+        name = fields.text(target, "metadata.name")
     elif isinstance(target, str) or sdk.is_sdk_object(target):
         kind, name = split_target(target if isinstance(target, str) else sdk.target_of(target))
         api = scope.client.api_named(kind)

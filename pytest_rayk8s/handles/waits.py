@@ -1,4 +1,4 @@
-"""From a wait's outcome, or from faults that no wait has seen, to the exception that a test gets."""
+"""Running a wait, and turning its outcome or an unnoticed fault into the exception that a test gets."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _SHORTEST_CALL = 1.0
 
 
 class WaitOptions(TypedDict, total=False):
-    """Those of `Resource.wait`."""
+    """The keyword arguments of `Resource.wait`."""
 
     timeout: float | None
     idle_period: float | None
@@ -69,7 +69,8 @@ def wait(
         **arguments,
     )
     if spec.goal == "deleted":
-        spec = replace(spec, uids=(*uids, *(scope.deleting[key] for key in keys if key in scope.deleting)))
+        deleted_here = [scope.deleting[key] for key in keys if key in scope.deleting]
+        spec = replace(spec, uids=(*uids, *deleted_here))
     if not keys:
         _check_own_objects_are_readable(scope)
         spec = replace(spec, configuration=_only_configuration(scope))
@@ -92,14 +93,14 @@ def wait(
     if predicate and predicate.swallowed:
         swallowed = scope.redactor.text(repr(predicate.swallowed))
         notes.append(f"the predicate last raised {swallowed}, which counts as not yet")
-    failure = _failure(scope, _error_for(outcome), outcome.verdict, headline(outcome, spec), *notes)
+    failure = _failure(scope, _error_class(outcome), outcome.verdict, headline(outcome, spec), *notes)
     scope.findings.append(Finding(failure, wait=live.id))
     raise failure
 
 
 @contextlib.contextmanager
-def ending_within(timeout: float | None, lack: str) -> Iterator[None]:
-    """Give all of a call one deadline. `lack` says what has not happened if that passes."""
+def ending_within(timeout: float | None, what_failed: str) -> Iterator[None]:
+    """Put one deadline on a whole call. `what_failed` begins the message if the deadline passes."""
     if timeout is not None:
         check_number("timeout", timeout)
     with deadline.within(None if timeout is None else max(timeout, _SHORTEST_CALL)):
@@ -109,23 +110,23 @@ def ending_within(timeout: float | None, lack: str) -> Iterator[None]:
             if deadline.left() > _SHORTEST_CALL / 2:
                 raise
             verdict = Verdict("waiting", "Disconnected", str(error))
-            raise WaitTimeout(f"{lack} within {timeout or 0:g}s: {error}", verdict) from None
+            raise WaitTimeout(f"{what_failed} within {timeout or 0:g}s: {error}", verdict) from None
 
 
 def open_faults(scope: Scope) -> list[Fault]:
-    """Those of this sandbox that no wait raised, no goal asked for and no tolerance covered."""
+    """List the sandbox's faults that no wait raised, no goal asked for and no tolerance covered."""
     if not scope.made:
         return []
-    return _known_open_faults(scope)
+    return _covered_faults(scope)
 
 
-def _known_open_faults(scope: Scope) -> list[Fault]:
+def _covered_faults(scope: Scope) -> list[Fault]:
     return [fault for fault in scope.store.contents(scope.namespace).open_faults if scope.guard.covers(fault)]
 
 
 def raise_open_faults(scope: Scope, when: str) -> None:
-    """For a wait that has no target. That closes them."""
-    faults = _known_open_faults(scope)
+    """Raise the sandbox's open faults and close them. A wait that has no target calls this."""
+    faults = _covered_faults(scope)
     if faults:
         finding = finding_for(scope, faults, when)
         scope.store.close_faults(faults)
@@ -133,7 +134,7 @@ def raise_open_faults(scope: Scope, when: str) -> None:
 
 
 def finding_for(scope: Scope, faults: Sequence[Fault], when: str = "while nothing waited for it") -> Finding:
-    """The failure that tells of these faults. They stay open until the caller closes them."""
+    """Build the failure that reports these faults. They stay open until the caller closes them."""
     verdict = worst_of([fault.cause for fault in faults])
     scope.provider.logs.complete(verdict)
     title = f"{faults[0].root} failed {when}: {verdict.reason}"
@@ -144,16 +145,15 @@ def finding_for(scope: Scope, faults: Sequence[Fault], when: str = "while nothin
 
 
 def _check_own_objects_are_readable(scope: Scope) -> None:
-    made = {key.kind for key in scope.made.keys()} if scope.made else set()  # noqa: SIM118 - not a dict
-    hidden = sorted(made & scope.store.contents(scope.namespace).unreadable)
+    hidden = sorted(scope.created_kinds() & scope.store.contents(scope.namespace).unreadable)
     if hidden:
-        lack = cannot_read(kind.name for kind in hidden)
-        raise SetupError(f"cannot wait for all of {scope.namespace}: {lack}")
+        reason = cannot_read(kind.name for kind in hidden)
+        raise SetupError(f"cannot wait for all of {scope.namespace}: {reason}")
 
 
 def _only_configuration(scope: Scope) -> tuple[str, ...]:
-    """The first few things that the sandbox has made, if none of them is work."""
-    made = scope.made.keys() if scope.made else []
+    """If the sandbox has created only configuration and no workload, name the first few objects."""
+    made = scope.created_keys()
     if scope.store.contents(scope.namespace).work.keys() - set(made):
         return ()
     for key in made:
@@ -168,13 +168,13 @@ def _note_success(scope: Scope, spec: WaitSpec) -> None:
         for key in spec.targets:
             scope.deleting.pop(key, None)
     if not spec.targets:
-        # The test has counted on what appeared meanwhile, and may have made it with a client of its own.
+        # The wait covered everything that has appeared, even what the test created with its own client.
         for entry in scope.store.contents(scope.namespace).entries:
             if entry.first_seen >= scope.guard.opened_at:
                 scope.use(entry.key)
 
 
-def _error_for(outcome: Outcome) -> type[WaitFailed]:
+def _error_class(outcome: Outcome) -> type[WaitFailed]:
     if outcome.ending in ("timeout", "unwatched"):
         return WaitTimeout
     return WorkloadBlocked if outcome.verdict.state == "blocked" else WorkloadError

@@ -1,4 +1,4 @@
-"""The API server checks no template inside an AppWrapper, and drops its unknown fields later, in silence."""
+"""Checking an AppWrapper's templates. The API server does not, and silently drops unknown fields later."""
 
 from __future__ import annotations
 
@@ -19,13 +19,15 @@ _UNKNOWN_FIELD = re.compile(r'unknown field "([^"]+)"')
 
 
 def check_wrapped(scope: Scope, wrapper: Object) -> None:
-    """Refuses a wrapper that would lose pods. Harmless strays are common in real manifests, so they pass."""
+    """Refuse a wrapper that would lose containers. Other unknown fields are common, so they only warn."""
     for template in wrapped_templates(wrapper):
         for path in _unknown_fields(scope, template, Key.of(wrapper).namespace):
-            said = f"its {fields.text(template, 'kind')} has the unknown field {path}"
+            problem = f"its {fields.text(template, 'kind')} has the unknown field {path}"
             if _holds_containers(template, path):
-                raise Rejected(f"{said}, which would be dropped with the containers in it", 400, "BadRequest")
-            logger.warning("%s: %s, which will be dropped", Key.of(wrapper), said)
+                raise Rejected(
+                    f"{problem}, which would be dropped with the containers in it", 400, "BadRequest"
+                )
+            logger.warning("%s: %s, which will be dropped", Key.of(wrapper), problem)
 
 
 def _unknown_fields(scope: Scope, template: Object, namespace: str) -> list[str]:

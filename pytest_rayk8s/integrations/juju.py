@@ -42,27 +42,51 @@ def read_status(juju: Any, timeout: float = _TIMEOUT) -> Object:
     return status
 
 
-def as_objects(status: Object, namespace: str, wanted: str | None, life: str) -> list[Object]:
-    """`wanted` is the workload status to wait for; `life` sets these objects apart from an earlier wait's."""
+def as_objects(status: Object, namespace: str, wanted: str | None, wait_id: str) -> list[Object]:
+    """Turn `juju status` into an object for each application and each unit.
+
+    `wanted` is the workload status to wait for. `wait_id` goes into every uid, which sets these objects
+    apart from those of an earlier wait.
+    """
     objects = []
     for name, application in fields.mapping(status, "applications").items():
-        spec = {"status": wanted or "", "scale": fields.number(application, "scale")}
-        said = {"workload": _status(application, "application-status"), "error": _problem(application)}
-        objects.append(owner := _object("Application", name, namespace, life, spec, said))
+        owner = _application(name, application, namespace, wanted or "", wait_id)
+        objects.append(owner)
         for unit_name, unit in fields.mapping(application, "units").items():
-            spec = {"status": wanted or "", "pod": fields.text(unit, "provider-id")}
-            said = {"workload": _status(unit, "workload-status"), "agent": _status(unit, "juju-status")}
-            objects.append(
-                _object("Unit", unit_name, namespace, life, spec, said | {"error": _problem(unit)})
-            )
-            reference = {"apiVersion": owner["apiVersion"], "kind": "Application", "name": name}
-            objects[-1]["metadata"]["ownerReferences"] = [reference | {"uid": owner["metadata"]["uid"]}]
+            obj = _unit(unit_name, unit, namespace, wanted or "", wait_id)
+            obj["metadata"]["ownerReferences"] = [_reference_to(owner)]
+            objects.append(obj)
     return objects
 
 
-def as_model(objects: list[Object], namespace: str, life: str) -> Object:
+def as_model(objects: list[Object], namespace: str, wait_id: str) -> Object:
     names = [obj["metadata"]["name"] for obj in objects if obj["kind"] == "Application"]
-    return _object("Model", namespace, namespace, f"{life}-model", {"applications": names}, {})
+    return _object("Model", namespace, namespace, f"{wait_id}-model", {"applications": names}, {})
+
+
+def _application(name: str, application: Object, namespace: str, wanted: str, wait_id: str) -> Object:
+    spec = {"status": wanted, "scale": fields.number(application, "scale")}
+    status = {"workload": _status(application, "application-status"), "error": _problem(application)}
+    return _object("Application", name, namespace, wait_id, spec, status)
+
+
+def _unit(name: str, unit: Object, namespace: str, wanted: str, wait_id: str) -> Object:
+    spec = {"status": wanted, "pod": fields.text(unit, "provider-id")}
+    status = {
+        "workload": _status(unit, "workload-status"),
+        "agent": _status(unit, "juju-status"),
+        "error": _problem(unit),
+    }
+    return _object("Unit", name, namespace, wait_id, spec, status)
+
+
+def _reference_to(owner: Object) -> Object:
+    return {
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"],
+    }
 
 
 def _status(holder: Object, name: str) -> Object:
@@ -73,6 +97,6 @@ def _problem(holder: Object) -> str:
     return fields.text(holder, "status-error")
 
 
-def _object(kind: str, name: str, namespace: str, life: str, spec: Object, status: Object) -> Object:
-    metadata = {"name": name, "namespace": namespace, "uid": f"{life}-{name}"}
+def _object(kind: str, name: str, namespace: str, wait_id: str, spec: Object, status: Object) -> Object:
+    metadata = {"name": name, "namespace": namespace, "uid": f"{wait_id}-{name}"}
     return {"apiVersion": f"{GROUP}/v1", "kind": kind, "metadata": metadata, "spec": spec, "status": status}

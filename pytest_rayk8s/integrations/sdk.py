@@ -1,4 +1,4 @@
-"""Binding codeflare-sdk, from 0.16 on, to one platform and namespace, and taking the traps out of it."""
+"""Binding codeflare-sdk, from 0.16 on, to one platform and namespace, and making its silent errors raise."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Protocol
 from unittest import mock
 
@@ -22,7 +23,7 @@ from .sdk_kubeconfig import write_kubeconfig
 from .sdk_requests import Requests
 
 _PACKAGE = "codeflare_sdk"
-_WRITES = {"Cluster": ("apply", "up", "down"), "RayJob": ("submit", "stop", "resubmit", "delete")}
+_WRITING_METHODS = {"Cluster": ("apply", "up", "down"), "RayJob": ("submit", "stop", "resubmit", "delete")}
 _SET_BY_SDK = ("RAY_USE_TLS", "RAY_TLS_SERVER_CERT", "RAY_TLS_SERVER_KEY", "RAY_TLS_CA_CERT")
 #: In a CI job that runs as a pod, these would lead a subprocess to the CI's own cluster.
 _OTHER_WAYS_TO_A_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_MASTER")
@@ -39,13 +40,13 @@ class Host(Protocol):
 
 def is_sdk_object(value: object) -> bool:
     return any(
-        each.__module__.startswith(f"{_PACKAGE}.") and each.__name__ in _WRITES
+        each.__module__.startswith(f"{_PACKAGE}.") and each.__name__ in _WRITING_METHODS
         for each in type(value).__mro__
     )
 
 
 def target_of(value: Any) -> str:
-    """ "Kind/name" of the outermost object that the SDK makes for this."""
+    """Return "Kind/name" of the outermost object that the SDK creates for its Cluster or RayJob."""
     if not hasattr(value, "config"):
         return f"RayJob/{value.name}"
     wrapped = getattr(value.config, "appwrapper", False) or getattr(value.config, "mcad", False)
@@ -54,7 +55,7 @@ def target_of(value: Any) -> str:
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """The SDK's own warnings would fail suites that turn warnings into errors."""
+    """Hide the SDK's own warnings, which would fail suites that turn warnings into errors."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Pydantic serializer warnings")
         yield
@@ -72,50 +73,65 @@ def load() -> Any:
 
 
 class Binding(contextlib.ExitStack):
-    """Everything that it changes, and that the SDK changes in the environment, is restored when it closes."""
+    """Patches the SDK to use one sandbox. Closing it restores the SDK and the environment variables."""
 
     def __init__(self, connection: Connection, user: str, requests: Requests, host: Host) -> None:
         super().__init__()
-        self.sdk, self._requests, self._host = load(), requests, host
+        self.sdk = load()
+        self._requests = requests
+        self._host = host
         api_client = self.enter_context(connection.api_client(user))
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="rayk8s-sdk-")))
         kubeconfig = write_kubeconfig(folder / "kubeconfig", connection, requests.namespace, user)
         self._set_environment(kubeconfig, folder)
         self.enter_context(confined(connection, api_client, requests.send))
-        for module in [module for name, module in sys.modules.items() if name.startswith(f"{_PACKAGE}.")]:
-            if module.__name__.endswith(".auth") and hasattr(module, "config_path"):
-                self._set(module, "api_client", api_client)
-                self._set(module, "config_path", None)
-            if hasattr(module, "get_current_namespace"):
-                self._set(module, "get_current_namespace", lambda: requests.namespace)
-            if dynamic := getattr(module, "DynamicClient", None):
-                self._set(
-                    module, "DynamicClient", functools.partial(dynamic, cache_file=str(folder / "discovery"))
-                )
-        for name, methods in _WRITES.items():
-            if kind := getattr(self.sdk, name, None):
-                self._around(kind, "__init__", self._construct)
-                for method in methods:
-                    self._around(kind, method, self._write)
+        sdk_modules = [module for name, module in sys.modules.items() if name.startswith(f"{_PACKAGE}.")]
+        for module in sdk_modules:
+            self._patch_module(module, api_client, folder)
+        self._patch_classes()
         self._reach_dashboard(self.sdk.Cluster)
 
-    def _set(self, holder: object, name: str, value: object) -> None:
+    def _patch_module(self, module: ModuleType, api_client: object, folder: Path) -> None:
+        """Give one of the SDK's modules our client, our namespace and a discovery cache of its own."""
+        if module.__name__.endswith(".auth") and hasattr(module, "config_path"):
+            self._patch(module, "api_client", api_client)
+            self._patch(module, "config_path", None)
+        if hasattr(module, "get_current_namespace"):
+            self._patch(module, "get_current_namespace", lambda: self._requests.namespace)
+        dynamic_client = getattr(module, "DynamicClient", None)
+        if dynamic_client:
+            with_own_cache = functools.partial(dynamic_client, cache_file=str(folder / "discovery"))
+            self._patch(module, "DynamicClient", with_own_cache)
+
+    def _patch_classes(self) -> None:
+        for name, methods in _WRITING_METHODS.items():
+            sdk_class = getattr(self.sdk, name, None)
+            if not sdk_class:
+                continue
+            self._wrap_method(sdk_class, "__init__", self._construct)
+            for method in methods:
+                self._wrap_method(sdk_class, method, self._write)
+
+    def _patch(self, holder: object, name: str, value: object) -> None:
         self.enter_context(mock.patch.object(holder, name, value))
 
-    def _around(self, kind: type, name: str, wrapper: Callable[..., Any]) -> None:
-        if original := getattr(kind, name, None):
-            self._set(
-                kind,
-                name,
-                functools.wraps(original)(lambda *args, **kwargs: wrapper(original, *args, **kwargs)),
-            )
+    def _wrap_method(self, sdk_class: type, name: str, wrapper: Callable[..., Any]) -> None:
+        """Route a method, if this release has it, through `wrapper`, which gets the original first."""
+        original = getattr(sdk_class, name, None)
+        if not original:
+            return
+
+        @functools.wraps(original)
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(original, *args, **kwargs)
+
+        self._patch(sdk_class, name, wrapped)
 
     def _set_environment(self, kubeconfig: Path, folder: Path) -> None:
         ours = {"KUBECONFIG": str(kubeconfig), "CODEFLARE_TLS_DIR": str(folder)}
         # Ray's job client would send the forwarded port through the proxy.
-        ours |= {
-            name: f"{os.environ.get(name, '')},127.0.0.1".lstrip(",") for name in ("NO_PROXY", "no_proxy")
-        }
+        for name in ("NO_PROXY", "no_proxy"):
+            ours[name] = f"{os.environ.get(name, '')},127.0.0.1".lstrip(",")
         for name in [*ours, *_SET_BY_SDK, *_OTHER_WAYS_TO_A_CLUSTER]:
             before = os.environ.get(name)
             self.callback(functools.partial(_restore, name, before))
@@ -124,22 +140,25 @@ class Binding(contextlib.ExitStack):
             os.environ.pop(name, None)
 
     def _construct(self, original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        """Construct a Cluster or RayJob in the sandbox's namespace, whichever one the test names."""
         call = inspect.signature(original).bind(*args, **kwargs)
-        config, namespace = call.arguments.get("config"), self._requests.namespace
-        self._requests.aliases.add(
-            getattr(config, "namespace", None) or call.arguments.get("namespace") or namespace
-        )
+        config = call.arguments.get("config")
+        namespace = self._requests.namespace
+        named_namespace = getattr(config, "namespace", None) or call.arguments.get("namespace")
+        self._requests.aliases.add(named_namespace or namespace)
         if config is not None:
             config.namespace = namespace
         elif "namespace" in call.signature.parameters:
             call.arguments["namespace"] = namespace
-        # The SDK would run the cluster unqueued, and leave the job suspended for ever.
-        if queue := getattr(config, "local_queue", None) or call.arguments.get("local_queue"):
+        # Given a queue that does not exist, the SDK runs a cluster unqueued, and a job stays suspended.
+        queue = getattr(config, "local_queue", None) or call.arguments.get("local_queue")
+        if queue:
             self._host.check_queue(queue)
         with quietly():
             original(*call.args, **call.kwargs)
 
     def _write(self, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Call a method that writes, and raise any refusal that the SDK would only print."""
         call = inspect.signature(original).bind(*args, **kwargs)
         if original.__name__ == "apply" and "timeout" in call.signature.parameters:
             # It would wait five minutes for a secret that only the CodeFlare operator makes.
@@ -148,8 +167,9 @@ class Binding(contextlib.ExitStack):
             return original(*call.args, **call.kwargs)
 
     def _reach_dashboard(self, cluster: Any) -> None:
-        """There is no ingress or route, so it is reached through a forwarded port."""
-        host, job_client = self._host, cluster.job_client
+        """Point the SDK at a forwarded port for the dashboard, because there is no ingress or route."""
+        host = self._host
+        job_client = cluster.job_client
 
         def is_ready(original: Callable[[Any], bool], this: Any) -> bool:
             known = host.has_dashboard(this.config.name)
@@ -159,9 +179,9 @@ class Binding(contextlib.ExitStack):
             host.check_job_client()
             return job_client.fget(this)
 
-        self._set(cluster, "cluster_dashboard_uri", lambda this: host.dashboard_url(this.config.name))
-        self._around(cluster, "is_dashboard_ready", is_ready)
-        self._set(cluster, "job_client", property(checked_job_client))
+        self._patch(cluster, "cluster_dashboard_uri", lambda this: host.dashboard_url(this.config.name))
+        self._wrap_method(cluster, "is_dashboard_ready", is_ready)
+        self._patch(cluster, "job_client", property(checked_job_client))
 
 
 def _restore(name: str, value: str | None) -> None:

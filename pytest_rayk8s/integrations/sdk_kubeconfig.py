@@ -57,7 +57,7 @@ def _named(config: object, section: str, name: str) -> Object:
 
 
 def _make_paths_absolute(cluster: Object, user: Object, folder: Path) -> None:
-    """They are relative to the file, and the copy lies elsewhere."""
+    """Paths in a kubeconfig are relative to its folder, and the copy is in another folder."""
 
     def resolve(holder: Object, *names: str) -> None:
         for name in names:

@@ -12,6 +12,7 @@ from ..errors import SetupError
 
 
 def installed_ray() -> Any:
+    """Import Ray, and check that its client is installed and not connected yet."""
     try:
         import_module("grpc")
         ray = import_module("ray")
@@ -30,17 +31,17 @@ def connected(ray: Any, address: str, token: str | None, options: Mapping[str, A
         "RAY_AUTH_TOKEN_PATH": None,
     }
     before = {name: os.environ.get(name) for name in variables}
-    _use(variables)
+    _set_auth_variables(variables)
     try:
         yield ray.init(f"ray://{address}", **options)
     finally:
         try:
             ray.shutdown()
         finally:
-            _use(before)
+            _set_auth_variables(before)
 
 
-def _use(variables: Mapping[str, str | None]) -> None:
+def _set_auth_variables(variables: Mapping[str, str | None]) -> None:
     for name, value in variables.items():
         if value is None:
             os.environ.pop(name, None)

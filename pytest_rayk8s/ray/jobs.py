@@ -20,55 +20,59 @@ _RETRY_SECONDS = 30
 
 
 class JobApi:
+    """A client for Ray's job API."""
+
     def __init__(self, url: str, token: str | None = None) -> None:
         self.dashboard = Dashboard(url, token)
 
     def close(self) -> None:
         self.dashboard.close()
 
-    def submit(self, id: str, entrypoint: str, runtime_env: Mapping[str, Any]) -> None:
+    def submit(self, job_id: str, entrypoint: str, runtime_env: Mapping[str, Any]) -> None:
         environment = dict(runtime_env)
         excludes = environment.pop("excludes", ())
         if "working_dir" in environment:
             environment["working_dir"] = self._upload(environment["working_dir"], excludes, as_module=False)
         if "py_modules" in environment:
-            environment["py_modules"] = [self._upload(m, excludes, True) for m in environment["py_modules"]]
-        body = {"entrypoint": entrypoint, "submission_id": id, "runtime_env": environment}
+            modules = environment["py_modules"]
+            environment["py_modules"] = [self._upload(each, excludes, as_module=True) for each in modules]
+        body = {"entrypoint": entrypoint, "submission_id": job_id, "runtime_env": environment}
         try:
             # A head is Ready a moment before its job agent is.
-            self._patiently("POST", "/api/jobs/", json.dumps(body).encode())
+            self._request_with_retries("POST", "/api/jobs/", json.dumps(body).encode())
         except Rejected as refusal:
-            # An attempt whose answer was lost got through.
+            # "already exists" means that an earlier attempt got through, and only its answer was lost.
             if "already exists" not in str(refusal):
                 raise
 
-    def info(self, id: str, timeout: float = 2) -> Object:
-        answer: Object = json.loads(self._request("GET", f"/api/jobs/{quote(id)}", timeout=timeout))
+    def info(self, job_id: str, timeout: float = 2) -> Object:
+        answer: Object = json.loads(self._request("GET", f"/api/jobs/{quote(job_id)}", timeout=timeout))
         return answer
 
     def read(self, path: str) -> Any:
-        """The JSON at any other path."""
-        return json.loads(self._patiently("GET", path))
+        """Get the JSON at any path of the dashboard."""
+        return json.loads(self._request_with_retries("GET", path))
 
-    def logs(self, id: str) -> str:
-        return str(json.loads(self._patiently("GET", f"/api/jobs/{quote(id)}/logs"))["logs"])
+    def logs(self, job_id: str) -> str:
+        return str(json.loads(self._request_with_retries("GET", f"/api/jobs/{quote(job_id)}/logs"))["logs"])
 
-    def stop(self, id: str) -> None:
-        self._patiently("POST", f"/api/jobs/{quote(id)}/stop")
+    def stop(self, job_id: str) -> None:
+        self._request_with_retries("POST", f"/api/jobs/{quote(job_id)}/stop")
 
     def _upload(self, source: str | Path, excludes: list[str], as_module: bool) -> str:
+        """Upload a local path and return its URI in Ray. A source that is a URI already is left alone."""
         if "://" in str(source):
             return str(source)
         name, archive = pack(Path(source), excludes, as_module)
-        self._patiently("PUT", f"/api/packages/gcs/{name}", archive)
+        self._request_with_retries("PUT", f"/api/packages/gcs/{name}", archive)
         return f"gcs://{name}"
 
-    def _patiently(self, method: str, path: str, body: bytes | None = None) -> bytes:
+    def _request_with_retries(self, method: str, path: str, body: bytes | None = None) -> bytes:
         pause = tenacity.wait_exponential(multiplier=0.1, max=2)
-        patience = tenacity.stop_after_delay(_RETRY_SECONDS)
+        has_retried_enough = tenacity.stop_after_delay(_RETRY_SECONDS)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_transient),
-            stop=lambda state: patience(state) or deadline.left() <= pause(state),
+            stop=lambda state: has_retried_enough(state) or deadline.left() <= pause(state),
             wait=pause,
             reraise=True,
         )
@@ -77,8 +81,8 @@ class JobApi:
     def _request(self, method: str, path: str, body: bytes | None = None, timeout: float = 60) -> bytes:
         answer = self.dashboard.request(method, path, body=body, timeout=timeout)
         if answer.status >= 300:
-            said = answer.text.strip()[-2000:]
-            raise Rejected(f"Ray's dashboard answered {answer.status}: {said}", answer.status)
+            detail = answer.text.strip()[-2000:]
+            raise Rejected(f"Ray's dashboard answered {answer.status}: {detail}", answer.status)
         return answer.content
 
 

@@ -14,10 +14,10 @@ from pathspec import GitIgnoreSpec
 
 from ..errors import BadInput
 
-_RAYS_EXCLUDES = ".git,.venv,venv,__pycache__"
-_EVIDENCE = "rayk8s-artifacts"
+_DEFAULT_EXCLUDES = ".git,.venv,venv,__pycache__"
+_ARTIFACTS_FOLDER = "rayk8s-artifacts"
 # The dashboard's own limit on a request.
-_MOST_BYTES = 100 * 1024**2
+_MAX_BYTES = 100 * 1024**2
 
 
 class _Rules(NamedTuple):
@@ -31,7 +31,7 @@ class _Rules(NamedTuple):
 
 
 def pack(source: Path, excludes: Sequence[str], as_module: bool) -> tuple[str, bytes]:
-    """The archive and a name that follows from its content. A module keeps its folder."""
+    """Zip a folder. Return a name made from its content, and the archive. A module keeps its own folder."""
     if not source.is_dir() and not (as_module and source.is_file()):
         raise BadInput(f"{source.absolute()} is not a folder, so it cannot be sent to Ray")
     if isinstance(excludes, str):
@@ -39,30 +39,34 @@ def pack(source: Path, excludes: Sequence[str], as_module: bool) -> tuple[str, b
     source = source.resolve()
     paths = [source]
     if source.is_dir():
-        usual = os.environ.get("RAY_OVERRIDE_RUNTIME_ENV_DEFAULT_EXCLUDES", _RAYS_EXCLUDES).split(",")
-        given = _rules(source, [*map(str.strip, usual), _EVIDENCE, *excludes], "excludes")
-        paths = list(_contents(source, [given], above=()))
+        defaults = os.environ.get("RAY_OVERRIDE_RUNTIME_ENV_DEFAULT_EXCLUDES", _DEFAULT_EXCLUDES).split(",")
+        given = _rules(source, [*map(str.strip, defaults), _ARTIFACTS_FOLDER, *excludes], "excludes")
+        paths = list(_contents(source, [given], ancestors=()))
     size = sum(path.stat().st_size for path in paths)
-    if size > _MOST_BYTES:
+    if size > _MAX_BYTES:
         raise BadInput(
-            f"{source} holds {size >> 20} MiB and Ray takes {_MOST_BYTES >> 20}; "
+            f"{source} holds {size >> 20} MiB and Ray takes {_MAX_BYTES >> 20}; "
             "leave files out with a .rayignore, or with runtime_env={'excludes': [...]}"
         )
     archive = _zipped(paths, source.parent if as_module else source)
     return f"_ray_pkg_{hashlib.sha256(archive).hexdigest()[:16]}.zip", archive
 
 
-def _contents(folder: Path, rules: list[_Rules], above: tuple[Path, ...]) -> Iterator[Path]:
-    """The files and empty folders that no rule excludes. Like Ray, it follows links."""
+def _contents(folder: Path, rules: list[_Rules], ancestors: tuple[Path, ...]) -> Iterator[Path]:
+    """Yield the files and empty folders that no rule excludes.
+
+    Like Ray, it follows links. `ancestors` holds the folders above, so that a link to one does not loop.
+    """
     rules = [*rules, *_ignore_files(folder)]
-    above = (*above, folder.resolve())
+    ancestors = (*ancestors, folder.resolve())
     for path in sorted(folder.iterdir()):
         if any(each.exclude(path) for each in rules):
             continue
-        if path.is_file() or (path.is_dir() and not any(path.iterdir())):
+        is_empty_folder = path.is_dir() and not any(path.iterdir())
+        if path.is_file() or is_empty_folder:
             yield path
-        elif path.is_dir() and path.resolve() not in above:
-            yield from _contents(path, rules, above)
+        elif path.is_dir() and path.resolve() not in ancestors:
+            yield from _contents(path, rules, ancestors)
 
 
 def _ignore_files(folder: Path) -> list[_Rules]:
@@ -70,7 +74,10 @@ def _ignore_files(folder: Path) -> list[_Rules]:
     if os.environ.get("RAY_RUNTIME_ENV_IGNORE_GITIGNORE") == "1":
         names.remove(".gitignore")
     found = []
-    for file in [folder / name for name in names if (folder / name).is_file()]:
+    for name in names:
+        file = folder / name
+        if not file.is_file():
+            continue
         try:
             text = file.read_text(encoding="utf-8-sig", errors="surrogateescape")
         except OSError as error:
