@@ -34,7 +34,7 @@ def test_links_lead_somewhere(page):
     for path, _, anchor in (
         link.partition("#") for link in re.findall(r"\]\((?!https://)([^)]+)\)", page.read_text("utf-8"))
     ):
-        target = page.parent / path
+        target = page.parent / path if path else page
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
