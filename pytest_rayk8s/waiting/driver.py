@@ -1,4 +1,4 @@
-"""Moving the tracker and its waits through time. The store and `replay` share it, and so agree."""
+"""Moves the tracker and its waits through time. The store and `replay` share this, so they always agree."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Driver:
         return min([self.tracker.judge.next_timer, *due_of_waits])
 
     def step_before(self, time: float) -> bool:
-        """Go on to the next thing that is due before `time`, and say whether there was one."""
+        """Advance to the next timer that is due before `time`. Return whether there was one."""
         due = self.next_due
         if due >= time:
             return False
@@ -31,7 +31,7 @@ class Driver:
         return True
 
     def feed(self, lines: Sequence[Line], now: float) -> set[Key]:
-        """Take in lines as one moment, and give the keys whose verdicts may differ."""
+        """Take in lines that happened at one moment. Return the keys whose verdicts may have changed."""
         self.now = now
         for line in lines:
             self.tracker.feed(line, now)
@@ -39,10 +39,10 @@ class Driver:
         for wait in self.waits.values():
             wait.observe(now, changed)
         for line in lines:
-            self._steer(line)
+            self._apply_to_waits(line)
         return changed
 
-    def _steer(self, line: Line) -> None:
+    def _apply_to_waits(self, line: Line) -> None:
         if isinstance(line, WaitBegan):
             self.waits[line.id] = Wait(line.spec, self.tracker, self.now)
         elif isinstance(line, PredicateHeld) and line.id in self.waits:
@@ -50,4 +50,4 @@ class Driver:
         elif isinstance(line, WaitEnded) and line.id in self.waits:
             wait = self.waits.pop(line.id)
             if not line.abandoned:
-                wait.tell(wait.outcome(self.now))
+                wait.close_faults(wait.outcome(self.now))

@@ -1,4 +1,4 @@
-"""What went wrong, and whether the test has been told. Nothing else may let an error be forgotten."""
+"""The record of what went wrong, and of whether the test has been told. Only this may forget an error."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .tolerance import synonyms
 
 #: The only ways in which a fault closes.
 Closure = Literal["raised", "asked for", "tolerated"]
-# What the kubelet says next of a container that has exited, whatever it said first.
+#: The reasons that the kubelet goes on to give for a container that has exited, whatever it gave first.
 _AFTER_AN_EXIT = ("CrashLoopBackOff", "Error", "StartError", "RunContainerError")
 
 
@@ -45,9 +45,9 @@ class _Entry:
     fault: Fault
     identity: Identity
     #: The faults of the same root since it was last ready, this one among them.
-    spell: list[_Entry]
-    #: The key and uid of the culprit and all above it, under every root that has shown this fault.
-    above: set[tuple[Key, str]]
+    episode: list[_Entry]
+    #: The key and uid of the culprit and of its owners, under every root that has shown this fault.
+    ancestors: set[tuple[Key, str]]
     #: The root had failed for good.
     is_final: bool
     #: A wait had told the test that the culprit was up.
@@ -61,8 +61,10 @@ class _Entry:
 
 @dataclass
 class _Root:
-    standing: dict[Identity, _Entry] = field(default_factory=dict)
-    spell: list[_Entry] = field(default_factory=list)
+    """The faults under one top-level object."""
+
+    active: dict[Identity, _Entry] = field(default_factory=dict)
+    episode: list[_Entry] = field(default_factory=list)
 
 
 class Faults:
@@ -83,34 +85,37 @@ class Faults:
             return
         root = self._roots.setdefault(key, _Root())
         # A crashing container looks merely slow between two crashes, so only "ready" ends its fault.
-        for entry in root.spell:
+        for entry in root.episode:
             is_hidden = entry.recovered_at > now and entry.identity not in shown
             if is_hidden and self._is_ready(entry.identity.culprit):
                 entry.recovered_at = now
-        root.standing = {each: entry for each, entry in root.standing.items() if entry.recovered_at > now}
+        root.active = {each: entry for each, entry in root.active.items() if entry.recovered_at > now}
         is_final = errors is not None and errors.phase in ("failing", "failed")
         for identity, cause in shown.items():
-            if identity not in root.standing:
-                entry = self._standing(identity) or self._add(key, cause, root.spell, is_final, now)
-                entry.above.update((ref.key, ref.uid) for ref in cause.chain)
-                root.standing[identity] = entry
-                root.spell.append(entry)
+            if identity not in root.active:
+                entry = self._active_entry(identity) or self._add(key, cause, root.episode, is_final, now)
+                entry.ancestors.update((ref.key, ref.uid) for ref in cause.chain)
+                root.active[identity] = entry
+                root.episode.append(entry)
 
     def recover(self, key: Key, now: float) -> None:
-        """The root is ready, or gone. Its open faults stay open."""
+        """Note that a root is ready or gone. Its open faults stay open."""
         root = self._roots.pop(key, None)
         if not root or not self._is_ready(key):
             return
-        for entry in root.spell:
-            if self._standing(entry.identity) is not entry:
+        for entry in root.episode:
+            if self._active_entry(entry.identity) is not entry:
                 entry.recovered_at = min(entry.recovered_at, now)
 
     def confirm(self, uids: Iterable[str]) -> None:
-        """A wait has told the test that these objects are up."""
+        """Note that a wait has told the test that these objects are up."""
         self._confirmed.update(uids)
 
     def close(self, causes: Iterable[Verdict], closure: Closure, namespace: str | None, since: float) -> None:
-        """A wait that began at `since` has told of these. It knew of nothing that was over by then."""
+        """Close the faults that a wait has reported.
+
+        The wait began at `since`, so it cannot have reported a fault that was over by then.
+        """
         identities = {Identity.of(cause) for cause in causes if cause.state == "error"}
         for entry in self._entries:
             # An operator's fault shows in every namespace, and each has its own test to tell.
@@ -119,28 +124,28 @@ class Faults:
                 entry.closure = closure
 
     def close_numbered(self, numbers: Collection[int]) -> None:
-        """These have been raised to the test outside any wait."""
+        """Close the faults that were raised to the test outside any wait."""
         for entry in self._entries:
             if entry.fault.number in numbers and not entry.closure:
                 entry.closure = "raised"
 
     def close_under(self, target: Ref) -> None:
-        """The test asked for this object to fail, which takes in whatever is wrong under it now."""
+        """Close the active faults under an object whose failure the test has waited for."""
         for entry in self._entries:
-            is_standing = entry.recovered_at == math.inf
-            if is_standing and (target.key, target.uid) in entry.above and not entry.closure:
+            is_active = entry.recovered_at == math.inf
+            if is_active and (target.key, target.uid) in entry.ancestors and not entry.closure:
                 entry.closure = "asked for"
 
     def tolerate(self, covers: Callable[[Verdict], bool]) -> None:
-        """A tolerance takes over the faults that are standing as its block begins."""
+        """Close the active faults that a new tolerance covers."""
         for root in self._roots.values():
-            for identity, entry in list(root.standing.items()):
+            for identity, entry in list(root.active.items()):
                 if covers(entry.fault.cause):
                     entry.closure = entry.closure or "tolerated"
-                    del root.standing[identity]
+                    del root.active[identity]
 
     def open_in(self, namespace: str) -> list[Fault]:
-        """Oldest first."""
+        """Return the faults that the test has not been told of, oldest first."""
         return [
             entry.fault
             for entry in self._entries
@@ -152,21 +157,21 @@ class Faults:
         self._roots = {key: root for key, root in self._roots.items() if key.namespace != namespace}
         self._confirmed.difference_update(uids)
 
-    def _standing(self, identity: Identity) -> _Entry | None:
-        """The entry of a fault that shows under another root too, as a cluster's does under its jobs."""
+    def _active_entry(self, identity: Identity) -> _Entry | None:
+        """Find a fault that already shows under another root, as a cluster's does under its jobs."""
         for key, root in self._roots.items():
-            if identity in root.standing and key.namespace == identity.culprit.namespace:
-                return root.standing[identity]
+            if identity in root.active and key.namespace == identity.culprit.namespace:
+                return root.active[identity]
         return None
 
-    def _add(self, root: Key, cause: Verdict, spell: list[_Entry], is_final: bool, now: float) -> _Entry:
+    def _add(self, root: Key, cause: Verdict, episode: list[_Entry], is_final: bool, now: float) -> _Entry:
         identity = Identity.of(cause)
         self._count += 1
         entry = _Entry(
             Fault(self._count, root, cause, now),
             identity,
-            spell,
-            above=set(),
+            episode,
+            ancestors=set(),
             is_final=is_final,
             was_confirmed=identity.uid in self._confirmed,
             written_at=self._world.memory(identity.uid).written_at,
@@ -178,7 +183,7 @@ class Faults:
 def _is_open(entry: _Entry) -> bool:
     if entry.closure:
         return False
-    told = (other for other in entry.spell if other.closure in ("raised", "asked for"))
+    told = (other for other in entry.episode if other.closure in ("raised", "asked for"))
     return not any(_is_part_of(entry, other) for other in told)
 
 
@@ -201,7 +206,7 @@ def _is_part_of(entry: _Entry, told: _Entry) -> bool:
     ours, theirs = entry.identity, told.identity
     if ours.uid == theirs.uid and ours.culprit == theirs.culprit:
         return _follows_exit(entry.fault.cause, told.fault.cause)
-    if came_later and (ours.culprit, ours.uid) in told.above:
+    if came_later and (ours.culprit, ours.uid) in told.ancestors:
         # An owner reports what its child did.
         return True
     # A wrong image or command fails every pod, and none of them was ever known to be up.
@@ -209,7 +214,8 @@ def _is_part_of(entry: _Entry, told: _Entry) -> bool:
 
 
 def _follows_exit(cause: Verdict, told: Verdict) -> bool:
-    """For two faults of one pod. Every exit names its container; a failed pull, for one, does not."""
+    """Whether `cause` is the kubelet's later report of the exit in `told`. Both are about one pod."""
+    # An exit always names its container. Other faults, such as a failed pull, do not.
     was_exit = bool(told.container) or told.reason in _AFTER_AN_EXIT
     is_other_container = cause.container and told.container and cause.container != told.container
     return was_exit and cause.reason in _AFTER_AN_EXIT and not is_other_container

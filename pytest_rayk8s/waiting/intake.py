@@ -16,7 +16,10 @@ _MOST_LOG_CHARACTERS = 256 * 1024
 
 
 def masked(line: Line, redactor: Redactor, world: World) -> Line:
-    """The line as the tracker may see it. An object's spec stays as it is: no rule quotes one."""
+    """Return the line with its secrets masked.
+
+    An object's spec stays as it is, because no rule quotes one.
+    """
     match line:
         case ObjectSeen():
             if _may_hold_new_secrets(line, world):
@@ -34,7 +37,10 @@ def masked(line: Line, redactor: Redactor, world: World) -> Line:
 
 
 def masked_snapshot(objects: list[Object], redactor: Redactor) -> list[Object]:
-    """A snapshot's objects with their messages masked. Walking all of a large dump would take too long."""
+    """Return a snapshot's objects with their messages masked.
+
+    Secrets are looked for only in Secrets and in objects with messages, because a dump can be very large.
+    """
     for obj in objects:
         if kind_of(obj) == SECRET or has_messages(obj):
             redactor.learn(obj)

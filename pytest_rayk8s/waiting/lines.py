@@ -1,6 +1,6 @@
 """Timeline lines: everything that a verdict depends on. Their JSON is the timeline's format 1.
 
-Each line has a `namespace`, which is empty if the line bears on all of them.
+Each line has a `namespace`, which is empty if the line affects all of them.
 """
 
 from __future__ import annotations
@@ -177,7 +177,10 @@ def to_json(line: Line) -> Object:
 
 
 def from_json(stored: Object) -> Line | None:
-    """None for a line that only marks time, or is of a type that this version does not know."""
+    """Read a stored line.
+
+    Return None if it only marks time, or has a type that this version does not know.
+    """
 
     def text(name: str) -> str:
         return fields.text(stored, name)
@@ -223,7 +226,7 @@ def _spec_in(stored: Object) -> WaitSpec:
 
 
 def operator_line(operator: Operator) -> Object:
-    """A platform's record holds its operators in this form too."""
+    """Return an operator as JSON, for a timeline or for a platform's record."""
     line: Object = {
         "type": "OPERATOR",
         "name": operator.name,

@@ -36,12 +36,14 @@ class Listing:
         self._uids = {fields.text(obj, "metadata.uid") for obj in objects}
 
     def is_known_to(self, world: World) -> bool:
+        """Whether the store holds all of this list, or something newer."""
         # It is asked again after every change, so what has been confirmed is not looked at twice.
         while self._unconfirmed and _is_known(self._unconfirmed[-1], world):
             self._unconfirmed.pop()
         return not self._unconfirmed and not self._vanished(world)
 
-    def news_to(self, world: World) -> Iterator[ObjectSeen]:
+    def lines_for(self, world: World) -> Iterator[ObjectSeen]:
+        """Yield the lines that bring the store up to this list."""
         for entry in self._vanished(world):
             yield ObjectSeen("DELETED", entry.object)
         for obj in self._objects:
@@ -49,6 +51,7 @@ class Listing:
                 yield _line_for_version(obj, world)
 
     def _vanished(self, world: World) -> list[Entry]:
+        """Return the stored objects that are missing from this list, and are not newer than it."""
         listed_at = int(self.version) if self.version.isdecimal() else math.inf
         return [
             entry
@@ -77,7 +80,7 @@ def _line_for_version(obj: Object, world: World) -> ObjectSeen:
 
 
 def _trimmed(obj: Object) -> Object:
-    """Without the bulk that no rule reads."""
+    """Remove the large fields that no rule reads."""
     fields.mapping(obj, "metadata").pop("managedFields", None)
     if obj["kind"] == CRD.name:
         for version in fields.items(obj, "spec.versions"):

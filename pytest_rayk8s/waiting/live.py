@@ -27,22 +27,28 @@ logger = logging.getLogger("pytest_rayk8s")
 #: Takes each version of the target in turn.
 Predicate = Callable[[Object], bool]
 #: A first read soon gives up on a connection that hangs. Later ones allow for a server that is merely slow.
-_FIRST_READ, _LATER_READ = 5.0, 20.0
+_FIRST_READ = 5.0
+_LATER_READ = 20.0
 #: Even a wait with no time left gets one look at the cluster.
 _SHORTEST_READ = 1.0
 #: When a wait first says what it is waiting for, and how often after that.
-FIRST_REMINDER, REMINDER_EVERY = 15.0, 30.0
+FIRST_REMINDER = 15.0
+REMINDER_EVERY = 30.0
 
 
 def log_change(change: StateChange) -> None:
     verdict = change.verdict
-    where = f" at {verdict.culprit}" if verdict.culprit and verdict.culprit.key != change.key else ""
+    where = ""
+    if verdict.culprit and verdict.culprit.key != change.key:
+        where = f" at {verdict.culprit}"
     logger.info(
         "%5.1fs %s is %s: %s%s", change.elapsed, change.key, verdict.state, inert(verdict.reason), where
     )
 
 
 class LiveWait:
+    """One wait on a live cluster. It sleeps on the store, and confirms success with a fresh read."""
+
     def __init__(
         self,
         observer: Observer,
@@ -58,7 +64,8 @@ class LiveWait:
         self._namespace = spec.namespace or ""
         self._on_change = on_change
         self._began = time.monotonic()
-        self._deadline = self._began + deadline.left(math.inf if spec.timeout is None else spec.timeout)
+        timeout = math.inf if spec.timeout is None else spec.timeout
+        self._deadline = self._began + deadline.left(timeout)
         self._reads_are_failing = False
         self._remind_at = self._began + FIRST_REMINDER
 
@@ -82,14 +89,14 @@ class LiveWait:
         return replace(outcome, elapsed=time.monotonic() - self._began)
 
     def _follow(self, predicate: Predicate | None) -> Outcome:
-        lead = time.monotonic() - self._began
+        first_read_took = time.monotonic() - self._began
         # Whether the cluster was read afresh after the goal came to be met.
         confirmed = True
         while True:
             self._check_platform()
             progress = self._store.progress(self.id, confirmed=confirmed)
             for change in progress.changes:
-                self._on_change(change._replace(elapsed=change.elapsed + lead))
+                self._on_change(change._replace(elapsed=change.elapsed + first_read_took))
             if progress.outcome:
                 return progress.outcome
             if not progress.is_met:
@@ -106,6 +113,7 @@ class LiveWait:
                 self._store.sleep(self.id, self._remind_at - time.monotonic())
 
     def _remind(self, cause: Callable[[], str]) -> None:
+        """Tell the user what the wait is waiting for, if a reminder is due."""
         now = time.monotonic()
         if now < self._remind_at:
             return
@@ -115,9 +123,10 @@ class LiveWait:
         if len(targets) > 3:
             subject += f" and {len(targets) - 3} more"
         goal = "as wanted" if self._spec.by_predicate else self._spec.goal
-        said = inert(shorten(plain(cause()).partition("\n")[0]))
+        first_line, _, _ = plain(cause()).partition("\n")
+        summary = inert(shorten(first_line))
         terminal.info(
-            "after %.0f s, still waiting for %s to be %s: %s", now - self._began, subject, goal, said
+            "after %.0f s, still waiting for %s to be %s: %s", now - self._began, subject, goal, summary
         )
 
     def _what_is_pending(self) -> str:
@@ -133,11 +142,14 @@ class LiveWait:
             raise SetupError(str(self._store.fatal))
 
     def _read_afresh(self, everything: bool) -> bool:
-        """Bring the store up to date with the server. A read that fails counts as a watch that is down."""
+        """Bring the store up to date with the server, and return whether that worked.
+
+        A read that fails counts as a watch that is down.
+        """
         self._check_platform()
-        patience = _LATER_READ if self._reads_are_failing else _FIRST_READ
+        limit = _LATER_READ if self._reads_are_failing else _FIRST_READ
         try:
-            with deadline.afresh(max(_SHORTEST_READ, min(patience, self._time_left()))):
+            with deadline.afresh(max(_SHORTEST_READ, min(limit, self._time_left()))):
                 if self._spec.targets:
                     self._observer.refresh(self._namespace, self._spec.targets)
                 else:
@@ -159,9 +171,12 @@ class LiveWait:
 
     def _check_readable(self) -> None:
         for key in self._spec.targets:
-            if self._store.target(key).verdict.reason == "Forbidden" and not self._store.target(key).object:
+            target = self._store.target(key)
+            if target.verdict.reason == "Forbidden" and not target.object:
                 raise SetupError(f"cannot wait for {key}: these credentials may not list and watch its kind")
-        hidden = [] if self._spec.targets else self._store.contents(self._namespace).hidden
+        if self._spec.targets:
+            return
+        hidden = self._store.contents(self._namespace).hidden
         if hidden:
             raise SetupError(
                 f"cannot wait for all of {self._namespace}: {cannot_read(kind.name for kind in hidden)}; "

@@ -17,10 +17,10 @@ from .lines import ContainerLog
 from .observer import Observer
 from .operator_logs import OperatorLogs
 
-_TAIL = 1000
+_MOST_LINES = 1000
 
 
-class _Slot(NamedTuple):
+class _LogKey(NamedTuple):
     namespace: str
     uid: str
     container: str
@@ -35,10 +35,10 @@ class Logs:
         self._operators = OperatorLogs(self._client, self._store, self.files)
         self._pool = futures.ThreadPoolExecutor(2, "rayk8s-logs")
         self._lock = threading.Lock()
-        self._fetches: dict[_Slot, futures.Future[None]] = {}
-        self._scripted: set[_Slot] = set()
-        #: As the containers wrote them. The store's copies are masked.
-        self._saved: dict[_Slot, str] = {}
+        self._fetches: dict[_LogKey, futures.Future[None]] = {}
+        self._scripted: set[_LogKey] = set()
+        #: The logs as the containers wrote them. The store's copies are masked.
+        self._saved: dict[_LogKey, str] = {}
         self._is_closed = False
         self._store.on_exits = self._save_exits
         self._operators.start()
@@ -50,40 +50,41 @@ class Logs:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def save_scripted(self, pod: Ref, container: str, text: str) -> None:
-        """A scripted exit's log is known beforehand, and its pod may be gone before it could be fetched."""
-        slot = _slot(pod, container)
+        """Save the log of a scripted exit. It is known beforehand, so it need not be fetched."""
+        key = _key_of(pod, container)
         with self._lock:
-            self._scripted.add(slot)
-        self._save(slot, text)
+            self._scripted.add(key)
+        self._save(key, text)
 
     def saved(self, pod: Ref, container: str) -> str | None:
-        return self._saved.get(_slot(pod, container))
+        return self._saved.get(_key_of(pod, container))
 
     def complete(self, verdict: Verdict) -> None:
         """Give the culprit's log a moment to arrive, or fetch it if no exit has done so."""
         if not verdict.culprit or not verdict.container:
             return
         self._save_exits()
-        slot = _slot(verdict.culprit, verdict.container)
-        if slot in self._fetches:
-            futures.wait([self._fetches[slot]], timeout=1)
-        elif slot not in self._saved:
+        key = _key_of(verdict.culprit, verdict.container)
+        if key in self._fetches:
+            futures.wait([self._fetches[key]], timeout=1)
+        elif key not in self._saved:
             self._fetch(verdict.culprit, verdict.container, previous=verdict.state == "error", timeout=0.5)
 
     def forget(self, namespace: str) -> None:
         with self._lock:
-            self._scripted = {slot for slot in self._scripted if slot.namespace != namespace}
-            for index in (self._fetches, self._saved):
-                for slot in [slot for slot in list(index) if slot.namespace == namespace]:
-                    del index[slot]
+            self._scripted = {key for key in self._scripted if key.namespace != namespace}
+            for by_key in (self._fetches, self._saved):
+                for key in list(by_key):
+                    if key.namespace == namespace:
+                        del by_key[key]
 
     def _save_exits(self) -> None:
         with self._lock:
             for exit in self._store.take_exits():
-                slot = _slot(exit.pod, exit.container)
+                key = _key_of(exit.pod, exit.container)
                 is_recent = exit.seen - exit.finished <= RECENT
-                if is_recent and slot not in self._scripted and not self._is_closed:
-                    self._fetches[slot] = self._pool.submit(self._fetch_exit, exit)
+                if is_recent and key not in self._scripted and not self._is_closed:
+                    self._fetches[key] = self._pool.submit(self._fetch_exit, exit)
 
     def _fetch_exit(self, exit: Exit) -> None:
         pod = self._store.target(exit.pod.key).object
@@ -100,16 +101,16 @@ class Logs:
                 deadline.afresh(timeout),
                 logged(f"read the log of {pod}", Rayk8sError, unless=lambda: self._is_closed),
             ):
-                text = self._client.logs(pod.key, container, previous=attempt, tail=_TAIL)
+                text = self._client.logs(pod.key, container, previous=attempt, tail=_MOST_LINES)
                 if text.strip() and not text.startswith("unable to retrieve container logs"):
-                    self._save(_slot(pod, container), text)
+                    self._save(_key_of(pod, container), text)
                     return
 
-    def _save(self, slot: _Slot, text: str) -> None:
-        if self._store.redactor(slot.namespace):
-            self._saved[slot] = text
-            self._store.feed(ContainerLog(slot.namespace, slot.uid, slot.container, text))
+    def _save(self, key: _LogKey, text: str) -> None:
+        if self._store.redactor(key.namespace):
+            self._saved[key] = text
+            self._store.feed(ContainerLog(key.namespace, key.uid, key.container, text))
 
 
-def _slot(pod: Ref, container: str) -> _Slot:
-    return _Slot(pod.key.namespace, pod.uid, container)
+def _key_of(pod: Ref, container: str) -> _LogKey:
+    return _LogKey(pod.key.namespace, pod.uid, container)

@@ -11,9 +11,10 @@ from ..health.exits import failure
 from ..health.traits import traits_of
 from ..model import POD, SEVERITY, Key, Verdict
 from . import goals
-from .spec import WaitSpec
+from .spec import IDLE_WHEN_SIMULATED, WaitSpec
 from .tracker import Tracker
 
+#: `blocked_after` is cut to this where more waiting is unlikely to help.
 HOPELESS_AFTER = 5.0
 #: The time that a resumed watch is given to deliver what it missed.
 _CATCH_UP = 1.0
@@ -42,11 +43,13 @@ class _Blockage(NamedTuple):
 
 
 class Wait:
+    """One wait. The driver tells it the time and which verdicts have changed, and asks for its outcome."""
+
     def __init__(self, spec: WaitSpec, tracker: Tracker, now: float) -> None:
         self.spec = spec
         self.started = now
         self.deadline = math.inf if spec.timeout is None else now + spec.timeout
-        #: Only a predicate that holds takes it back. Success is no outcome until the caller has confirmed it.
+        #: Set once the wait has failed. Success is not stored, because a fresh read must confirm it first.
         self.failure: Outcome | None = None
         self.changes: list[StateChange] = []
         self._tracker = tracker
@@ -55,7 +58,7 @@ class Wait:
         self._unmet: set[Key] = set()
         self._errors: dict[Key, Verdict] = {}
         self._blocked: dict[Key, _Blockage] = {}
-        self._doomed = set(spec.uids)
+        self._uids_to_go = set(spec.uids)
         self._predicate_held = False
         self._has_seen_work = False
         world = tracker.world
@@ -63,6 +66,7 @@ class Wait:
         self.observe(now, spec.targets or [entry.key for entry in present.values()])
 
     def observe(self, now: float, changed: Iterable[Key] = ()) -> None:
+        """Take in the verdicts that may have changed, and decide whether the wait has failed."""
         if self.failure:
             return
         if self.spec.goal == "deleted":
@@ -70,15 +74,20 @@ class Wait:
             changed = {*changed, *self._unmet}
         for key in changed:
             if self._covers(key):
-                self._see(key, now)
+                self._update_target(key, now)
             elif key in self._verdicts:
                 self._drop(key)
         self.failure = self._failure(now)
 
     def note_predicate_held(self, now: float) -> None:
-        """The caller's predicate is true of a version of the target that came before any failure."""
+        """Note that the caller's predicate is true.
+
+        It was true of a version from before any failure, so that failure is withdrawn, unless it is an error
+        that the predicate cannot have been asking about.
+        """
         self._predicate_held = True
-        if self.failure and self.failure.ending == "error" and self._unasked(self.failure.verdict):
+        failure = self.failure
+        if failure and failure.ending == "error" and self._errors_beyond_predicate(failure.verdict):
             return
         self.failure = None
         self.observe(now, self.spec.targets)
@@ -86,7 +95,7 @@ class Wait:
     @property
     def met_at(self) -> float:
         """When the goal will have held for long enough, if nothing changes; infinity if it is not met."""
-        if self._unmet or self._shortfall():
+        if self._unmet or self._general_obstacle():
             return math.inf
         if self.spec.hold:
             caught_up = self._reconnected_at + min(_CATCH_UP, self.spec.idle_period)
@@ -111,8 +120,8 @@ class Wait:
         verdict = verdicts[0] if len(verdicts) == 1 else Verdict("ready", "Ready")
         return Outcome("met", verdict, now - self.started)
 
-    def tell(self, outcome: Outcome) -> None:
-        """Note in the record of faults what the caller learns from this outcome."""
+    def close_faults(self, outcome: Outcome) -> None:
+        """Close the faults that the caller learns of from this outcome."""
         faults, world = self._tracker.faults, self._tracker.world
         if outcome.ending != "met":
             faults.close(outcome.verdict.causes, "raised", self.spec.namespace, self.started)
@@ -127,9 +136,10 @@ class Wait:
 
     @property
     def _reconnected_at(self) -> float:
-        return self._tracker.sight.reconnected_at(self.spec.namespace)
+        return self._tracker.visibility.reconnected_at(self.spec.namespace)
 
     def _covers(self, key: Key) -> bool:
+        """Whether this object is one of those that the wait is about."""
         if self._targets:
             return key in self._targets
         if self.spec.namespace not in (None, key.namespace) or not self._tracker.is_work(key):
@@ -138,7 +148,7 @@ class Wait:
         if verdict.phase == "dormant":
             return False
         if traits_of(key.kind).supporting:
-            # What work merely stands on matters only when it is at fault.
+            # A supporting object, such as a queue or a volume claim, counts only when it is not ready.
             return verdict.state != "ready" and self.spec.goal == "ready"
         return True
 
@@ -148,10 +158,10 @@ class Wait:
         self._errors.pop(key, None)
         self._blocked.pop(key, None)
 
-    def _see(self, key: Key, now: float) -> None:
-        verdict, is_met = self._standing_of(key)
+    def _update_target(self, key: Key, now: float) -> None:
+        verdict, is_met = self._goal_status(key)
         before = self._verdicts.get(key)
-        if not before or _gist(before) != _gist(verdict):
+        if not before or _summary(before) != _summary(verdict):
             self.changes.append(StateChange(now - self.started, key, verdict))
         self._verdicts[key] = verdict
         self._has_seen_work = True
@@ -167,42 +177,46 @@ class Wait:
             self._errors[key] = obstacle
         elif obstacle:
             since = earlier.since if earlier else now
-            self._blocked[key] = _Blockage(since, since + self._patience(obstacle), obstacle)
+            self._blocked[key] = _Blockage(since, since + self._grace_period(obstacle), obstacle)
 
-    def _standing_of(self, key: Key) -> goals.Standing:
+    def _goal_status(self, key: Key) -> goals.GoalStatus:
         if self.spec.by_predicate:
-            return goals.Standing(self._tracker.verdict(key), self._predicate_held)
+            return goals.GoalStatus(self._tracker.verdict(key), self._predicate_held)
         if self.spec.goal != "deleted":
             return goals.against_goal(self.spec, self._tracker.verdict(key))
         present = self._tracker.world.by_key.get(key)
         if present and key not in self._verdicts:
-            self._doomed.add(present.uid)
-        return goals.against_deletion(self.spec, key, self._doomed, self._tracker)
+            self._uids_to_go.add(present.uid)
+        return goals.against_deletion(self.spec, key, self._uids_to_go, self._tracker)
 
     def _obstacle(self, verdict: Verdict, is_met: bool) -> Verdict | None:
-        """The errors or blockages in a verdict that this wait must raise."""
+        """Return the errors or blockages in a verdict that this wait must raise, if there are any."""
         if verdict.state in ("ready", "waiting"):
             return None
         if self._predicate_held:
-            errors = self._tracker.untolerated(verdict) if verdict.state == "error" else None
-            return errors and self._unasked(errors)
+            if verdict.state != "error":
+                return None
+            errors = self._tracker.untolerated(verdict)
+            return self._errors_beyond_predicate(errors) if errors else None
         is_on_course = self.spec.goal == "failed" and verdict.phase in ("failing", "failed")
         if is_met or is_on_course:
             return None
         obstacle = self._tracker.untolerated(verdict)
         if obstacle and self.spec.only_culprit:
-            return _as_one(cause for cause in obstacle.causes if cause.culprit == self.spec.only_culprit)
+            return _combined(cause for cause in obstacle.causes if cause.culprit == self.spec.only_culprit)
         return obstacle
 
-    def _unasked(self, errors: Verdict) -> Verdict | None:
+    def _errors_beyond_predicate(self, errors: Verdict) -> Verdict | None:
+        """Return the errors that do not show in the one object that the predicate sees."""
         subject = self.spec.targets[0]
-        return _as_one(
+        return _combined(
             cause
             for cause in errors.causes
             if not goals.predicate_may_ask_about(cause, subject, self._tracker)
         )
 
-    def _patience(self, blocked: Verdict) -> float:
+    def _grace_period(self, blocked: Verdict) -> float:
+        """How many seconds a target may stay blocked before the wait raises."""
         if self.spec.raise_on_blocked:
             return 0.0
         if self.spec.blocked_after is None:
@@ -212,17 +226,18 @@ class Wait:
             return min(self.spec.blocked_after, HOPELESS_AFTER)
         return self.spec.blocked_after
 
-    def _shortfall(self) -> Verdict | None:
-        """A reason not to pass that belongs to no one object."""
+    def _general_obstacle(self) -> Verdict | None:
+        """Return a reason not to pass that belongs to no single object, such as a broken watch."""
         namespace = self.spec.namespace
-        cause = self._tracker.sight.disconnection(namespace)
+        cause = self._tracker.visibility.disconnection(namespace)
         if cause:
             return Verdict(
                 "waiting", "Disconnected", f"a watch is down, so nothing can be confirmed: {cause}"
             )
-        hidden = [] if self._targets else self._tracker.hidden_kinds(namespace)
-        if hidden:
-            return Verdict("waiting", "Forbidden", cannot_read(kind.name for kind in hidden))
+        if not self._targets:
+            hidden = self._tracker.hidden_kinds(namespace)
+            if hidden:
+                return Verdict("waiting", "Forbidden", cannot_read(kind.name for kind in hidden))
         if not self._verdicts and self.spec.goal != "deleted":
             return self._no_work()
         return self._wrong_unit_count()
@@ -235,12 +250,12 @@ class Wait:
         return Verdict("waiting", "NothingToWaitFor", message)
 
     def _given_up_at(self) -> float:
-        """Configuration starts nothing, so a namespace with only that in it is given little time."""
+        """When to give up on a namespace that holds only configuration, which will start nothing."""
         if self._has_seen_work or not self.spec.configuration or self.spec.goal == "deleted":
             return math.inf
-        if self._tracker.sight.disconnection(self.spec.namespace):
+        if self._tracker.visibility.disconnection(self.spec.namespace):
             return math.inf
-        return self.started + self._patience(Verdict("blocked", overdue=True))
+        return self.started + self._grace_period(Verdict("blocked", overdue=True))
 
     def _wrong_unit_count(self) -> Verdict | None:
         wanted = self.spec.exact_units
@@ -255,18 +270,21 @@ class Wait:
         return None
 
     def _pending(self) -> Verdict:
-        """What stands between the wait and its goal, worst first."""
-        shortfall = self._shortfall()
-        causes = [shortfall] if shortfall else []
+        """Return all that keeps the wait from its goal, worst first."""
+        general = self._general_obstacle()
+        causes = [general] if general else []
         for key in sorted(self._unmet):
             verdict = self._verdicts[key]
-            causes.append(goals.not_yet(self.spec, verdict) if verdict.state == "ready" else verdict)
+            if verdict.state == "ready":
+                verdict = goals.not_yet(self.spec, verdict)
+            causes.append(verdict)
         if causes:
             return worst_of(causes)
         message = f"has not stayed {self.spec.goal} for {self.spec.idle_period:g}s yet"
         return goals.about(next(iter(self._verdicts.values())), "waiting", "NotSettled", message)
 
     def _settled_at(self, key: Key) -> float:
+        """When this target will have met its goal for the whole idle period."""
         verdict = self._verdicts[key]
         if verdict.final or self.spec.by_predicate or self.spec.goal in ("deleted", "failed"):
             return self.started
@@ -274,6 +292,7 @@ class Wait:
         return quiet_since + self.spec.idle_period
 
     def _met_since(self, key: Key, goal: str) -> float:
+        """When this target began to meet the goal in its current phase."""
         since = self.started
         for change in reversed(self._tracker.history[key]):
             if not change.verdict.meets(goal) or change.verdict.phase != self._verdicts[key].phase:
@@ -282,13 +301,14 @@ class Wait:
         return since
 
     def _unscripted_at(self) -> float:
-        """Simulated pods that are simply running will never finish."""
+        """When to give up on simulated pods that are running, since they never finish by themselves."""
         if not self.spec.simulated or self.spec.goal != "succeeded" or not self._unmet:
             return math.inf
         # A job that still starts, waits its turn or winds up may yet have been scripted.
         if any(self._verdicts[key].state != "ready" or self._has_deadline(key) for key in self._unmet):
             return math.inf
-        return max(self._met_since(key, "ready") for key in self._unmet) + min(self.spec.idle_period, 0.5)
+        running_since = max(self._met_since(key, "ready") for key in self._unmet)
+        return running_since + min(self.spec.idle_period, IDLE_WHEN_SIMULATED)
 
     def _has_deadline(self, key: Key) -> bool:
         world = self._tracker.world
@@ -299,9 +319,10 @@ class Wait:
         elapsed = now - self.started
         if self._errors:
             return Outcome("error", worst_of([self._errors[key] for key in sorted(self._errors)]), elapsed)
-        lapse = self._lapse(elapsed) if self.spec.hold else None
-        if lapse:
-            return lapse
+        if self.spec.hold:
+            lapse = self._lapse(elapsed)
+            if lapse:
+                return lapse
         if any(blockage.due <= now for blockage in self._blocked.values()):
             by_due = sorted(self._blocked, key=lambda key: (self._blocked[key].due, key))
             return Outcome("blocked", worst_of([self._blocked[key].verdict for key in by_due]), elapsed)
@@ -314,33 +335,35 @@ class Wait:
         return None
 
     def _lapse(self, elapsed: float) -> Outcome | None:
-        """How a hold ends if its goal has not held, or cannot be shown to have."""
+        """Return how `holds` fails, if its goal has not held or cannot be shown to have held."""
         if self._unmet or not self._verdicts:
             # What is known may be out of date, and then it proves no lapse.
-            is_blind = self._tracker.sight.disconnection(self.spec.namespace)
+            is_blind = self._tracker.visibility.disconnection(self.spec.namespace)
             return Outcome("unwatched" if is_blind else "lapsed", self._pending(), elapsed)
         restart = self._restart() if self.spec.goal == "ready" else None
         if restart:
             return Outcome("lapsed", restart, elapsed)
-        if self._tracker.sight.gap_at(self.spec.namespace) > self.started:
+        if self._tracker.visibility.gap_at(self.spec.namespace) > self.started:
             message = "a watch was down, and what happened meanwhile is not known"
             return Outcome("unwatched", Verdict("waiting", "Disconnected", message), elapsed)
         return None
 
     def _restart(self) -> Verdict | None:
-        """A container can exit and be up again between two versions of its pod."""
+        """Find a restart since the wait began. A pod can be ready both before and after one."""
         for verdict in self._verdicts.values():
-            me = verdict.chain[0]
-            exit = self._tracker.world.memory(me.uid).last_exit_below
+            target = verdict.chain[0]
+            exit = self._tracker.world.memory(target.uid).last_exit_below
             if exit and exit.seen > self.started:
-                chain = (me,) if exit.pod.uid == me.uid else (me, exit.pod)
+                chain = (target,) if exit.pod.uid == target.uid else (target, exit.pod)
                 return replace(failure(exit), state="waiting", chain=chain)
         return None
 
 
 def worst_of(verdicts: list[Verdict]) -> Verdict:
-    """Several targets' verdicts as one, with every cause kept."""
-    causes = [replace(cause, others=()) for verdict in verdicts for cause in (verdict, *verdict.others)]
+    """Combine several verdicts into the worst one, which keeps the rest as its `others`."""
+    causes = []
+    for verdict in verdicts:
+        causes += [replace(cause, others=()) for cause in (verdict, *verdict.others)]
     causes.sort(key=lambda cause: -SEVERITY[cause.state])
     return replace(causes[0], others=tuple(causes[1:]))
 
@@ -349,10 +372,12 @@ def cannot_read(kinds: Iterable[str]) -> str:
     return f"these credentials may not list and watch {', '.join(kinds)}, so a fault could go unseen"
 
 
-def _as_one(causes: Iterable[Verdict]) -> Verdict | None:
+def _combined(causes: Iterable[Verdict]) -> Verdict | None:
     alone = [replace(cause, others=()) for cause in causes]
     return worst_of(alone) if alone else None
 
 
-def _gist(verdict: Verdict) -> tuple[str, ...]:
-    return verdict.state, verdict.reason, verdict.phase, verdict.crash.exception if verdict.crash else ""
+def _summary(verdict: Verdict) -> tuple[str, ...]:
+    """The parts of a verdict whose change is worth reporting."""
+    exception = verdict.crash.exception if verdict.crash else ""
+    return verdict.state, verdict.reason, verdict.phase, exception

@@ -1,4 +1,4 @@
-"""Keeping the store true: one list-then-watch for each kind, and fresh reads to prove it."""
+"""Keeps the store up to date, with one list-then-watch for each kind and with fresh reads on demand."""
 
 from __future__ import annotations
 
@@ -32,12 +32,12 @@ _SHARED_KINDS = (NODE, Kind("kueue.x-k8s.io", "ClusterQueue"))
 # OpenShift serves hundreds of custom kinds. Past this many, each is watched once it turns up.
 _MOST_CUSTOM_KINDS = 50
 #: How long a watch may trail a fresh read.
-_PATIENCE = 1.0
+_WATCH_LAG = 1.0
 #: The server ends the watches on a kind about a second after its definition has changed.
 _REDEFINED_WITHIN = 5.0
 
 
-class _Slot(NamedTuple):
+class _Coverage(NamedTuple):
     """What one watch covers. The namespace None stands for all."""
 
     kind: Kind
@@ -45,10 +45,10 @@ class _Slot(NamedTuple):
 
 
 class _Feed:
-    """Hands one watch's news to the store."""
+    """Passes one watch's events to the store."""
 
     def __init__(self, store: Store, on_break: Callable[[Exception], None]) -> None:
-        self.heard_at = 0.0
+        self.last_event_at = 0.0
         #: Set whenever the watch has come back from a fresh list.
         self.started_over = threading.Event()
         self._store = store
@@ -61,7 +61,7 @@ class _Feed:
         self._store.feed_listings([Listing(watch.api.kind, watch.namespace, objects, version)])
 
     def changed(self, watch: Watch, change: str, obj: Object) -> None:
-        self.heard_at = time.monotonic()
+        self.last_event_at = time.monotonic()
         self._store.feed_event(change, obj)
 
     def connected(self, watch: Watch) -> None:
@@ -84,17 +84,20 @@ class _Running(NamedTuple):
 
 
 class Observer:
-    """With `cluster_wide`, all namespaces share their watches; otherwise each has its own."""
+    """The watches of one platform.
+
+    With `cluster_wide` all namespaces share them; otherwise each has its own.
+    """
 
     def __init__(self, client: Client, *, cluster_wide: bool) -> None:
         self.client = client
         self.store = Store(cluster_clock(lambda: client.transport.skew))
         self.on_disconnect: Callable[[], None] = lambda: None
         self._cluster_wide = cluster_wide
-        #: The namespaces of which more is followed than an operator.
-        self._whole: set[str] = set()
-        self._running: dict[_Slot, _Running] = {}
-        self._refused: set[_Slot] = set()
+        #: The namespaces that are followed whole, and not just for an operator in them.
+        self._sandboxes: set[str] = set()
+        self._running: dict[_Coverage, _Running] = {}
+        self._refused: set[_Coverage] = set()
         self._starting = threading.RLock()
         self._pool = futures.ThreadPoolExecutor(4, "rayk8s-list")
         self._secrets = SecretWatches(client, self.store, cluster_wide)
@@ -113,23 +116,29 @@ class Observer:
         watches = [each.watch for each in list(self._running.values())]
         stop_watches([*watches, *self._definitions.close(), *self._secrets.close()])
         self._pool.shutdown(wait=False, cancel_futures=True)
-        for namespace in list(self._whole):
+        for namespace in list(self._sandboxes):
             self.store.forget(namespace)
 
     def workload_kinds(self) -> list[Kind]:
+        """Return the namespaced kinds that are watched from the start."""
         served = [api.kind for api in self.client.apis().values() if api.namespaced and api.watchable]
         ruled = ruled_kinds()
         known = [kind for kind in served if kind in ruled or kind == EVENT]
         custom = [kind for kind in served if kind not in ruled and not is_passive(kind)]
-        return known + custom if len(custom) <= _MOST_CUSTOM_KINDS else known
+        if len(custom) > _MOST_CUSTOM_KINDS:
+            return known
+        return known + custom
 
     def follow(self, namespace: str, *, fresh: bool = False, operators_only: bool = False) -> None:
-        """Take a namespace's objects into the store. One that is `fresh` has none yet."""
+        """Take a namespace's objects into the store.
+
+        A `fresh` namespace has none yet, so it is not listed.
+        """
         kinds = OPERATOR_KINDS if operators_only else self.workload_kinds()
         self.store.follow(namespace, recorded=not operators_only)
         with deadline.within(DEFAULT_TIMEOUT):
             if not operators_only:
-                self._whole.add(namespace)
+                self._sandboxes.add(namespace)
                 self._secrets.follow(namespace, fresh=fresh)
             self._watch(kinds, namespace)
             if self._cluster_wide and not fresh:
@@ -137,9 +146,13 @@ class Observer:
 
     def drop(self, namespace: str) -> None:
         """Forget a namespace, and what could not be read in it."""
-        self._whole.discard(namespace)
-        self._refused -= {slot for slot in list(self._refused) if slot.namespace == namespace}
-        own = [self._running.pop(slot).watch for slot in list(self._running) if slot.namespace == namespace]
+        self._sandboxes.discard(namespace)
+        self._refused -= {coverage for coverage in list(self._refused) if coverage.namespace == namespace}
+        own = [
+            self._running.pop(coverage).watch
+            for coverage in list(self._running)
+            if coverage.namespace == namespace
+        ]
         stop_watches([*own, *self._secrets.drop(namespace)])
         self.store.forget(namespace)
 
@@ -147,13 +160,15 @@ class Observer:
         """Return once the store holds all that the server held of these objects and of what they own."""
 
         def kinds() -> set[Kind]:
-            below = [entry for key in keys for entry in self.store.target(key).tree]
-            return _kinds_in(below) | {key.kind for key in keys}
+            found = {key.kind for key in keys}
+            for key in keys:
+                found |= _kinds_in(self.store.target(key).tree)
+            return found
 
         self._sync_until_complete(kinds, namespace)
 
     def refresh_namespace(self, namespace: str, also: Iterable[Kind] = ()) -> None:
-        """The same for every kind that the namespace is known to hold, and for these."""
+        """Like `refresh`, for every kind that the namespace is known to hold and for the kinds in `also`."""
         given = set(also)
 
         def kinds() -> set[Kind]:
@@ -166,27 +181,28 @@ class Observer:
         self._secrets.read(namespace)
 
     def rediscover(self) -> None:
-        """Watch the kinds that have come, and let go of those that have gone."""
+        """Start watching the kinds that are new, and stop watching those that have gone."""
         apis = self.client.apis(fresh=True)
         with self._starting_watches():
-            for slot, (watch, feed) in list(self._running.items()):
-                served = apis[slot.kind].versions if slot.kind in apis else ()
+            for coverage, (watch, feed) in list(self._running.items()):
+                served = apis[coverage.kind].versions if coverage.kind in apis else ()
                 if watch.api.versions[0] in served or not self._is_gone(watch):
                     continue
-                self._running.pop(slot, None)
+                self._running.pop(coverage, None)
                 stop_watches([watch])
                 if not served:
-                    self.store.feed_listings([Listing(slot.kind, slot.namespace, [], "")])
+                    self.store.feed_listings([Listing(coverage.kind, coverage.namespace, [], "")])
                 feed.connected(watch)
             self._watch(_SHARED_KINDS, "")
-            for namespace in [""] if self._cluster_wide else list(self._whole):
+            namespaces = [""] if self._cluster_wide else list(self._sandboxes)
+            for namespace in namespaces:
                 self._watch(self.workload_kinds(), namespace)
 
     @contextlib.contextmanager
     def redefining(self) -> Iterator[None]:
-        """Around what may change CRDs. It ends once the watches that this breaks are back.
+        """Wrap a change to CRDs. The block ends once the watches that the change breaks are back.
 
-        Otherwise the break would fall into the caller's next `holds`, which could then show nothing.
+        Otherwise the break could happen during the caller's next `holds`, and make it fail.
         """
         before = self._definitions.generations()
         running = dict(self._running)
@@ -196,13 +212,13 @@ class Observer:
         self.rediscover()
         after = self._definitions.generations()
         with deadline.within(_REDEFINED_WITHIN):
-            for slot, each in running.items():
+            for coverage, each in running.items():
                 name = _name_of(each.watch)
-                if before.get(name) != after.get(name) and self._running.get(slot) is each:
+                if before.get(name) != after.get(name) and self._running.get(coverage) is each:
                     each.feed.started_over.wait(deadline.left(_REDEFINED_WITHIN))
 
     def _sync_until_complete(self, kinds: Callable[[], set[Kind]], namespace: str) -> None:
-        """What is read may turn out to own objects of further kinds."""
+        """Sync these kinds, again and again while the objects that were read name further kinds."""
         done = {EVENT}
         with deadline.within(DEFAULT_TIMEOUT):
             while True:
@@ -215,19 +231,20 @@ class Observer:
                 done |= wanted
 
     def _sync(self, kinds: set[Kind], namespace: str) -> None:
+        """List these kinds, and return once the store has caught up with the lists."""
         began = time.monotonic()
         self._watch(kinds, namespace)
         listings = self._list(self._watched(kinds, namespace), namespace, metadata_only=True)
-        # Left to the watch, no step between the known state and the listed one is skipped.
-        lagging = self.store.lagging(listings, deadline.left(_PATIENCE * 2) / 2)
+        # Prefer to wait for the watch: unlike a list, it skips no state on the way.
+        lagging = self.store.lagging(listings, deadline.left(_WATCH_LAG * 2) / 2)
         if not lagging:
             return
         apis = self._watched([listing.kind for listing in lagging], namespace)
         self.store.feed_listings(self._list(apis, namespace))
         for api in apis:
-            running = self._running.get(self._slot(api, namespace))
-            if running and running.feed.heard_at < began:
-                # It has gone deaf, and the list has just jumped over whatever it missed.
+            running = self._running.get(self._coverage(api, namespace))
+            if running and running.feed.last_event_at < began:
+                # The watch delivers nothing any more, and the list has skipped whatever it missed.
                 self.store.feed(Reconnected(namespace, f"list {api.plural}", resumed=False))
                 running.watch.cut()
 
@@ -245,14 +262,17 @@ class Observer:
                 self._start_watch(apis[listing.kind], namespace, listing.version)
 
     def _start_watch(self, api: Api, namespace: str, version: str) -> None:
-        slot, feed = self._slot(api, namespace), _Feed(self.store, self._on_break)
-        was_dropped = slot.namespace is not None and not self.store.redactor(slot.namespace)
-        if not self._is_closed and not was_dropped:
-            self._running[slot] = _Running(Watch(self.client, api, slot.namespace, feed).start(version), feed)
+        coverage = self._coverage(api, namespace)
+        was_dropped = coverage.namespace is not None and not self.store.redactor(coverage.namespace)
+        if self._is_closed or was_dropped:
+            return
+        feed = _Feed(self.store, self._on_break)
+        watch = Watch(self.client, api, coverage.namespace, feed).start(version)
+        self._running[coverage] = _Running(watch, feed)
 
     @contextlib.contextmanager
     def _starting_watches(self) -> Iterator[None]:
-        # Whoever has the turn may be waiting for a server that does not answer.
+        # Whoever holds the lock may be waiting for a server that does not answer.
         if not self._starting.acquire(timeout=deadline.left(DEFAULT_TIMEOUT)):
             raise self._no_answer()
         try:
@@ -266,23 +286,32 @@ class Observer:
         self.on_disconnect()
 
     def _is_gone(self, watch: Watch) -> bool:
-        """A server that has just restarted leaves kinds out of its discovery for a moment."""
+        """Ask the server whether a kind has gone. Its discovery leaves kinds out just after a restart."""
         try:
             self.client.list_all(watch.api, watch.namespace, metadata_only=True, query={"limit": 1})
         except Rejected as refusal:
             return refusal.status == 404
         return False
 
-    def _slot(self, api: Api, namespace: str | None) -> _Slot:
-        return _Slot(api.kind, namespace if api.namespaced and not self._cluster_wide else None)
+    def _coverage(self, api: Api, namespace: str | None) -> _Coverage:
+        return _Coverage(api.kind, namespace if api.namespaced and not self._cluster_wide else None)
 
     def _unwatched(self, apis: list[Api], namespace: str) -> list[Api]:
-        slots = {self._slot(api, namespace): api for api in apis}
-        return [api for slot, api in slots.items() if slot not in self._running and slot not in self._refused]
+        coverages = {self._coverage(api, namespace): api for api in apis}
+        return [
+            api
+            for coverage, api in coverages.items()
+            if coverage not in self._running and coverage not in self._refused
+        ]
 
     def _watched(self, kinds: Iterable[Kind], namespace: str) -> list[Api]:
-        slots = [_Slot(kind, where) for kind in kinds for where in (None, namespace)]
-        return [each.watch.api for each in map(self._running.get, slots) if each]
+        apis = []
+        for kind in kinds:
+            for where in (None, namespace):
+                running = self._running.get(_Coverage(kind, where))
+                if running:
+                    apis.append(running.watch.api)
+        return apis
 
     def _list(
         self,
@@ -292,13 +321,15 @@ class Observer:
         metadata_only: bool = False,
         may_be_refused: bool = False,
     ) -> list[Listing]:
+        """List these kinds, side by side if there are several. A kind that has gone is left out."""
+
         def fetch(api: Api) -> Listing | None:
             where = namespace if api.namespaced else None
             try:
                 objects, version = self.client.list_all(api, where, metadata_only=metadata_only)
             except Rejected as refusal:
                 if refusal.status == 403 and may_be_refused:
-                    self._refused.add(self._slot(api, namespace))
+                    self._refused.add(self._coverage(api, namespace))
                     self.store.feed(Unreadable(where or "", api.kind))
                 elif refusal.status != 404:
                     raise
@@ -320,9 +351,13 @@ class Observer:
 
 
 def _kinds_in(entries: Sequence[Entry]) -> set[Kind]:
-    """With the kinds of work that wrappers among them name, which may not be watched yet."""
-    wrapped = {kind_of(template) for entry in entries for template in wrapped_templates(entry.object)}
-    return {entry.key.kind for entry in entries} | {kind for kind in wrapped if not is_passive(kind)}
+    """Return the kinds of these objects, and the kinds of work that the wrappers among them hold."""
+    kinds = set()
+    for entry in entries:
+        kinds.add(entry.key.kind)
+        wrapped = [kind_of(template) for template in wrapped_templates(entry.object)]
+        kinds.update(kind for kind in wrapped if not is_passive(kind))
+    return kinds
 
 
 def _name_of(watch: Watch) -> str:

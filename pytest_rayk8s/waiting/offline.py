@@ -46,22 +46,25 @@ def split_target(target: str) -> tuple[str, str]:
 
 
 def resolve(target: str, objects: Iterable[Object], namespace: str | None) -> Key:
+    """Find the object that "Kind/name" names."""
     kind, name = split_target(target)
     keys = {Key.of(obj) for obj in objects}
     keys = {key for key in keys if namespace is None or key.namespace in (namespace, "")}
-    alike = sorted(key for key in keys if names_kind(kind, key.kind))
-    found = [key for key in alike if key.name == name] or [key for key in alike if key.name == name.lower()]
+    same_kind = sorted(key for key in keys if names_kind(kind, key.kind))
+    found = [key for key in same_kind if key.name == name]
+    if not found:
+        found = [key for key in same_kind if key.name == name.lower()]
     if len(found) == 1:
         return found[0]
     if found:
         places = ", ".join(f"{key.kind.name}.{key.kind.group} in {key.namespace!r}" for key in found)
         raise BadInput(f"{target} could be {places}; add -n NAMESPACE or the kind's group")
-    there = f"; it has {', '.join(map(str, alike[:10]))}" if alike else ""
+    there = f"; it has {', '.join(map(str, same_kind[:10]))}" if same_kind else ""
     raise BadInput(f"the input has no {target}{there}")
 
 
 def explain(objects: list[Object], target: str | None, namespace: str | None, at: float | None) -> Result:
-    """The verdict at one moment."""
+    """Judge a snapshot at the time `at`, which is by default that of its newest timestamp."""
     now = newest_time(objects) if at is None else at
     tracker, redactor = Tracker(), Redactor()
     for obj in intake.masked_snapshot(objects, redactor):
@@ -70,13 +73,12 @@ def explain(objects: list[Object], target: str | None, namespace: str | None, at
     targets = (resolve(target, objects, namespace),) if target else ()
     spec = instant_spec(WaitSpec(namespace, targets))
     outcome = Wait(spec, tracker, now).outcome(now)
-    return Result(
-        replace(outcome, verdict=_noting_gaps(outcome.verdict, tracker)), spec, tracker, [], redactor
-    )
+    verdict = _with_note_on_input(outcome.verdict, tracker)
+    return Result(replace(outcome, verdict=verdict), spec, tracker, [], redactor)
 
 
-def _noting_gaps(verdict: Verdict, tracker: Tracker) -> Verdict:
-    """What looks missing from the cluster may only be missing from the input."""
+def _with_note_on_input(verdict: Verdict, tracker: Tracker) -> Verdict:
+    """Add a note where what looks missing from the cluster may only be missing from the input."""
     world = tracker.world
     if verdict.reason == "NothingToWaitFor" and world.entries:
         return replace(verdict, message=f"{verdict.message} of work, and holds only configuration")
@@ -88,7 +90,7 @@ def _noting_gaps(verdict: Verdict, tracker: Tracker) -> Verdict:
 
 
 def instant_spec(spec: WaitSpec) -> WaitSpec:
-    """The wait that ends at once, with things as they are."""
+    """Return the same wait, changed so that it ends at once with things as they are."""
     return replace(spec, idle_period=0, timeout=0, raise_on_blocked=True)
 
 
@@ -99,7 +101,10 @@ def replay(
     goal: str | None = None,
     idle_period: float | None = None,
 ) -> Result:
-    """The wait that a timeline records or, given a target of its own, one from the timeline's start."""
+    """Run the wait that a timeline records.
+
+    For a target that it does not have, wait from the timeline's start.
+    """
     timeline = [_Stamped(float(each["time"]), lines.from_json(each)) for each in stored]
     recorded = _recorded_wait(stored, timeline)
     spec = recorded.spec if recorded else WaitSpec(namespace, timeout=None)
@@ -119,7 +124,7 @@ def replay(
 
 
 def _recorded_wait(stored: list[Object], timeline: list[_Stamped]) -> lines.WaitBegan | None:
-    """The wait that the header names, which is the one that failed, or else the last."""
+    """Return the wait that failed, which the header names, or else the last one."""
     waits = [each.line for each in timeline if isinstance(each.line, lines.WaitBegan)]
     named = next((each.get("wait") for each in stored if each["type"] == "HEADER"), None)
     for wait in waits:
@@ -165,7 +170,10 @@ class _Replay:
         return bool(self._wait.failure) or self._wait.met_at <= self._driver.now
 
     def _lines_of(self, moment: Iterable[_Stamped]) -> list[lines.Line]:
-        taken: list[lines.Line] = [] if self._wait or self._recorded else [self._began]
+        taken: list[lines.Line] = []
+        if not self._wait and not self._recorded:
+            # A wait that the timeline does not have begins with its first moment.
+            taken.append(self._began)
         for _, line in moment:
             if isinstance(line, lines.WaitBegan):
                 if line is self._recorded:
@@ -178,7 +186,7 @@ class _Replay:
         return taken
 
     def _add_later_logs(self) -> None:
-        """The log of a crash is fetched after it, and so is recorded after the wait has ended."""
+        """Take in the logs that were recorded after the wait had ended, as a crash's log usually is."""
         for time, line in reversed(self._timeline):
             if isinstance(line, lines.ContainerLog) and time >= self._driver.now:
                 self._driver.tracker.feed(self._masked(line), self._driver.now)

@@ -1,4 +1,4 @@
-"""Asking the operators' logs about objects that have stopped moving, whether or not anybody waits."""
+"""Searches the operators' logs for errors about stalled objects, whether or not a wait is running."""
 
 from __future__ import annotations
 
@@ -53,7 +53,10 @@ class OperatorLogs:
             tail.close()
 
     def look(self) -> None:
-        """Hand the store the new error lines that name a stalled object. A log is open only meanwhile."""
+        """Give the store the new error lines that name a stalled object.
+
+        An operator's log is open only while one of its objects is stalled.
+        """
         stalled = self._store.stalled()
         operators = {each.operator.name: each.operator for each in stalled}
         for name in list(self._tails):
@@ -69,7 +72,7 @@ class OperatorLogs:
         tail = self._tails[operator.name]
         tail.read()
         for each in stalled:
-            for text in tail.news_about(each):
+            for text in tail.new_lines_about(each):
                 self._store.feed(OperatorLog(each.entry.namespace, each.entry.uid, operator.name, text))
 
     def _run(self) -> None:
@@ -90,7 +93,7 @@ class _ErrorLine(NamedTuple):
 
 
 class _Tail:
-    """An operator's error lines, from a little while ago on."""
+    """An operator's error lines, starting a little before the log was opened."""
 
     def __init__(self, store: Store) -> None:
         self.has_ended = False
@@ -107,27 +110,29 @@ class _Tail:
     def close(self) -> None:
         self.has_ended = True
 
-    def news_about(self, stalled: Stalled) -> list[str]:
+    def new_lines_about(self, stalled: Stalled) -> list[str]:
         entry = stalled.entry
         fresh = [line for line in list(self._errors) if line.number > self._considered.get(entry.uid, 0)]
         if not fresh:
             return []
         self._considered[entry.uid] = fresh[-1].number
-        known, news = {_gist(text) for text in stalled.known_lines}, []
+        known = {_without_numbers(text) for text in stalled.known_lines}
+        new_lines = []
         for line in fresh:
-            if not _names(line.text, entry) or _gist(shorten(line.text)) in known:
+            pattern = _without_numbers(shorten(line.text))
+            if pattern in known or not _mentions(line.text, entry):
                 continue
             if REFUSAL.search(line.text):
                 is_wanted = self._still_stands(line, stalled)
             else:
                 is_wanted = len(known) < _MOST_LINES
             if is_wanted:
-                known.add(_gist(shorten(line.text)))
-                news.append(line.text)
-        return news
+                known.add(pattern)
+                new_lines.append(line.text)
+        return new_lines
 
     def _still_stands(self, refusal: _ErrorLine, stalled: Stalled) -> bool:
-        """A refusal has not lasted if the operator has made something since."""
+        """Whether a refusal is still current. It is not if the operator has created something since."""
         if not stalled.acted_at:
             return True
         # Of the lines that were there when the log was opened, the time is not known.
@@ -135,7 +140,7 @@ class _Tail:
         return not is_backlog and refusal.arrived > stalled.acted_at
 
     def _add(self, raw: bytes) -> None:
-        # Nearly all of a busy operator's megabytes.
+        # Info lines are nearly all of a busy operator's log, so they are dropped before any parsing.
         if raw.startswith(b'{"level":"info"') and b"forbidden" not in raw:
             return
         text = plain(raw.decode(errors="replace"))
@@ -160,7 +165,7 @@ class _FileTail(_Tail):
 
 
 class _PodTail(_Tail):
-    """One open request follows the log."""
+    """The log of an operator's pod, which a thread follows through one open request."""
 
     def __init__(self, store: Store, client: Client, pod: Entry | None) -> None:
         super().__init__(store)
@@ -200,10 +205,12 @@ class _PodTail(_Tail):
             self._add(line)
 
 
-def _names(text: str, entry: Entry) -> bool:
+def _mentions(text: str, entry: Entry) -> bool:
+    """Whether a line has both the object's name and its namespace as whole words."""
     patterns = (rf"(?<![\w.-]){re.escape(name)}(?![\w-])" for name in (entry.namespace, entry.name))
     return entry.name in text and all(re.search(pattern, text) for pattern in patterns)
 
 
-def _gist(line: str) -> str:
+def _without_numbers(line: str) -> str:
+    """Strip ids and times from a line, so that repeats of one error compare equal."""
     return re.sub(r"[0-9a-f]{8}-[0-9a-f-]{27}|\d+", "", line)

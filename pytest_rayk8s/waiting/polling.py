@@ -1,4 +1,4 @@
-"""What cannot be watched, such as Juju's status or a Ray job, is asked for and fed in as objects."""
+"""Polls what cannot be watched, such as Juju's status or a Ray job, and feeds it to the store as objects."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ class Poller:
 
     @contextlib.contextmanager
     def running(self, every: float) -> Iterator[None]:
-        """The objects are in the store only within the block, since nothing keeps them true outside it."""
+        """Poll during the block.
+
+        Afterwards the objects leave the store, since nothing would keep them up to date.
+        """
         self._take(self._read())
         threading.Thread(target=self._keep_reading, args=(every,), name="rayk8s-poll", daemon=True).start()
         try:
@@ -42,7 +45,7 @@ class Poller:
             try:
                 self._take(self._read())
             except Exception as error:
-                # Were this thread to end, the last answer would pass for the truth.
+                # If this thread ended, a wait would go on trusting the last answer.
                 self._note_break(error)
 
     def _take(self, objects: list[Object], *, is_last: bool = False) -> None:

@@ -29,7 +29,7 @@ def stop_watches(watches: Sequence[Watch]) -> None:
 
 
 class _Listener:
-    """No verdict depends on these watches, so their breaks hold nothing up."""
+    """A listener that only logs a break, since no verdict depends on its watch."""
 
     def connected(self, watch: Watch) -> None:
         pass
@@ -39,7 +39,7 @@ class _Listener:
 
 
 class SecretWatches(_Listener):
-    """A log may quote any Secret of its namespace, whoever made it, so each must be known beforehand."""
+    """Teaches the redactors every Secret, whoever made it, because a log may quote any of them."""
 
     def __init__(self, client: Client, store: Store, cluster_wide: bool) -> None:
         self._client = client
@@ -55,12 +55,11 @@ class SecretWatches(_Listener):
         version = self.read(namespace)
         with self._starting:
             if version and where not in self._watches:
-                self._watches[where] = Watch(self._client, self._client.api(SECRET), where, self).start(
-                    version
-                )
+                watch = Watch(self._client, self._client.api(SECRET), where, self)
+                self._watches[where] = watch.start(version)
 
     def read(self, namespace: str) -> str:
-        """Gives the list's resourceVersion, or nothing if Secrets cannot be read."""
+        """Learn a namespace's Secrets. Return the list's resourceVersion, or "" if they cannot be read."""
         with logged(f"read the Secrets of {namespace}, to mask them", Rayk8sError):
             secrets, version = self._client.list_all(self._client.api(SECRET), namespace, timeout=5)
             self._learn(secrets)
@@ -68,7 +67,7 @@ class SecretWatches(_Listener):
         return ""
 
     def drop(self, namespace: str) -> list[Watch]:
-        """Gives the watches to stop."""
+        """Forget a namespace. Return the watches that the caller must stop."""
         watch = self._watches.pop(namespace, None)
         return [watch] if watch else []
 
@@ -105,13 +104,13 @@ class DefinitionWatch(_Listener):
         threading.Thread(target=self._run, name="rayk8s-discovery", daemon=True).start()
 
     def close(self) -> list[Watch]:
-        """Gives the watches to stop."""
+        """End the thread. Return the watches that the caller must stop."""
         self._closed.set()
         self._changed.set()
         return self._watches
 
     def generations(self) -> dict[str, int]:
-        """By the name of each CRD; empty if they cannot be read."""
+        """Return each CRD's generation by its name, or nothing if CRDs cannot be read."""
         with logged("list the definitions", Rejected):
             definitions, _ = self._client.list_all(self._client.api(CRD), metadata_only=True)
             return {
@@ -132,7 +131,7 @@ class DefinitionWatch(_Listener):
     def _run(self) -> None:
         while self._changed.wait() and not self._closed.is_set():
             self._changed.clear()
-            # Discovery trails the CRD that it tells of.
+            # Discovery lists a kind a little after its CRD appears, so look twice.
             for pause in (0.2, 1.0):
                 if self._closed.wait(pause):
                     return

@@ -10,16 +10,19 @@ from ..fields import Object
 _STAMPS = ("metadata.creationTimestamp", "lastTimestamp", "eventTime", "series.lastObservedTime")
 _STAMP_ENDINGS = ("Time", "At", "Updated", "Timestamp")
 _SKIPPED = {
-    # This one lies ahead.
+    # This one is in the future.
     "requeueAt",
-    # These are most of a pod's status, and tell of nothing that happened.
+    # These make up most of a pod's status and hold no event's time. Skipping them is faster.
     *("type", "reason", "name", "image", "imageID", "containerID", "resources", "user", "podIPs", "hostIPs"),
     *("allocatedResources", "volumeMounts", "observedGeneration", "lastProbeTime"),
 }
 
 
 def newest_time(objects: Iterable[Object]) -> float:
-    """The latest moment that a snapshot tells of. A deletion's deadline lies ahead, and does not count."""
+    """Return the latest timestamp in a snapshot.
+
+    A deletion's deadline is in the future, so it is left out.
+    """
     stamps: set[str] = set()
     for obj in objects:
         stamps.update(fields.text(obj, path) for path in _STAMPS)

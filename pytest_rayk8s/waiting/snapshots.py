@@ -34,7 +34,7 @@ class Contents:
     """What is in a namespace."""
 
     entries: list[Entry]
-    #: The objects that nothing else answers for.
+    #: The top-level objects that a wait on the whole namespace covers.
     work: dict[Key, Verdict]
     unreadable: set[Kind]
     #: Those of the unreadable kinds without which a wait on the whole namespace cannot be trusted.
@@ -59,7 +59,7 @@ class Past:
 
 
 class Progress(NamedTuple):
-    """What a wait has come to since it was last asked."""
+    """What has happened to a wait since it was last asked."""
 
     changes: list[StateChange]
     #: The target's versions that the caller's predicate has not seen yet.
@@ -70,7 +70,7 @@ class Progress(NamedTuple):
 
 
 class Stalled(NamedTuple):
-    """An object that its operator should have moved on."""
+    """An object that has not changed for a while, though its operator should be working on it."""
 
     entry: Entry
     operator: Operator
@@ -85,14 +85,14 @@ def contents_of(tracker: Tracker, namespace: str) -> Contents:
     return Contents(
         entries,
         {entry.key: tracker.verdict(entry.key) for entry in entries if tracker.is_work(entry.key)},
-        tracker.sight.unreadable(namespace),
+        tracker.visibility.unreadable(namespace),
         tracker.hidden_kinds(namespace),
         tracker.faults.open_in(namespace),
     )
 
 
 def past_of(tracker: Tracker, namespace: str, now: float) -> Past:
-    """Without its timeline, which has to be read from a file."""
+    """Return a namespace's past without its timeline, which the caller reads from a file."""
     world = tracker.world
     return Past(
         now,
@@ -107,9 +107,10 @@ def past_of(tracker: Tracker, namespace: str, now: float) -> Past:
 
 
 def stalled_in(tracker: Tracker, now: float) -> list[Stalled]:
-    world, found = tracker.world, []
+    world = tracker.world
+    found = []
     for operator in world.operators.values():
-        for entry in _charges_of(operator, world):
+        for entry in _objects_managed_by(operator, world):
             if not _has_stalled(tracker, entry, now):
                 continue
             known = [line.text for line in world.memory(entry.uid).operator_lines]
@@ -119,8 +120,11 @@ def stalled_in(tracker: Tracker, now: float) -> list[Stalled]:
     return found
 
 
-def _charges_of(operator: Operator, world: World) -> list[Entry]:
-    """The objects of its kinds. Kueue also answers for whatever names a queue and has no Workload yet."""
+def _objects_managed_by(operator: Operator, world: World) -> list[Entry]:
+    """Return the objects of an operator's kinds.
+
+    For Kueue, add those that name a queue and have no Workload.
+    """
     entries = [entry for kind in operator.kinds for entry in world.by_kind[kind].values()]
     if WORKLOAD in operator.kinds:
         queued = [entry for entry in world.entries.values() if not entry.owners and entry.label(QUEUE_LABEL)]

@@ -35,7 +35,7 @@ class WaitSpec:
     simulated: bool = False
     #: The caller's predicate, on the first target, stands in for the goal.
     by_predicate: bool = False
-    #: For the goal "deleted": the objects that the caller means, where a namesake may have followed them.
+    #: For the goal "deleted": the objects that the caller means, since a new one may take the name.
     uids: tuple[str, ...] = ()
     #: For a wait on the namespace: the "Kind/name" of what the test has put there, if that is no work.
     configuration: tuple[str, ...] = ()

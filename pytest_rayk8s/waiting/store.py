@@ -44,11 +44,13 @@ def cluster_clock(skew: Callable[[], float]) -> Callable[[], float]:
 
 
 class Store:
+    """What is known of the cluster. Watches feed it from their threads, and waits sleep on it."""
+
     def __init__(self, clock: Callable[[], float]) -> None:
         self.now = clock
         #: Called, outside the lock, when `take_exits` has something to give.
         self.on_exits: Callable[[], None] = lambda: None
-        #: Why the platform is no more, once it is not.
+        #: Set once the platform has died, to the reason.
         self.fatal: SetupError | None = None
         self._lock = threading.Condition()
         self._driver = Driver()
@@ -65,21 +67,26 @@ class Store:
     # What goes in.
 
     def feed(self, *fed: Line) -> None:
-        """Take in lines as one moment."""
+        """Take in lines that happened at one moment."""
         with self._changing():
             self._take(fed)
 
     def feed_event(self, change: str, obj: Object) -> None:
+        """Take in one event of a watch."""
         with self._changing():
             line = line_for_event(change, obj, self._tracker.world)
             self._take([line] if line else [])
 
     def feed_listings(self, listings: Sequence[Listing]) -> None:
-        """One moment for all kinds, so that no pod is judged without its owner."""
+        """Take in fresh lists at one moment, so that no pod is judged without its owner."""
         with self._changing():
-            self._take([line for each in listings for line in each.news_to(self._tracker.world)])
+            changes: list[Line] = []
+            for listing in listings:
+                changes += listing.lines_for(self._tracker.world)
+            self._take(changes)
 
     def die(self, cause: SetupError) -> None:
+        """Note that the platform has died, and wake every wait."""
         with self._lock:
             self.fatal = self.fatal or cause
             self._lock.notify_all()
@@ -87,7 +94,7 @@ class Store:
     # Namespaces.
 
     def follow(self, namespace: str, *, recorded: bool) -> None:
-        """Lines about a namespace that is not followed are dropped."""
+        """Accept lines about this namespace from now on. With `recorded`, also keep its timeline."""
         with self._changing():
             followed = self._namespaces.setdefault(namespace, _Namespace())
             if recorded and not followed.recording:
@@ -102,7 +109,7 @@ class Store:
             followed.recording.close()
 
     def redactor(self, namespace: str) -> Redactor | None:
-        """What knows a followed namespace's secrets."""
+        """Return the redactor that knows this namespace's secrets, or None if it is not followed."""
         with self._lock:
             return self._namespaces[namespace].redactor if namespace in self._namespaces else None
 
@@ -112,7 +119,8 @@ class Store:
         with self._changing():
             self._take([])
             world = self._tracker.world
-            tree = list(world.tree(world.by_key[key].uid)) if key in world.by_key else []
+            entry = world.by_key.get(key)
+            tree = list(world.tree(entry.uid)) if entry else []
             history = History(self._tracker.history.get(key, ()))
             return snapshots.Target(self._tracker.verdict(key), history, self._object_at(key), tree)
 
@@ -139,20 +147,23 @@ class Store:
             return self._tracker.log_of(verdict)
 
     def take_exits(self) -> list[Exit]:
-        """The exits that have been seen since the last call."""
+        """Return the container exits that have been seen since the last call."""
         with self._lock:
             exits, self._exits = self._exits, []
             return exits
 
     def close_faults(self, faults: Sequence[Fault]) -> None:
-        """These have been raised to the test, though not by a wait."""
+        """Close faults that have been raised to the test outside any wait."""
         with self._lock:
             self._tracker.faults.close_numbered({fault.number for fault in faults})
 
     # Waiting. A wait begins with the line `WaitBegan`.
 
     def progress(self, id: str, *, confirmed: bool) -> snapshots.Progress:
-        """Ends the wait if it has failed, or if its goal is met and the caller has `confirmed` that."""
+        """Return what has happened to a wait since the last call.
+
+        This ends the wait if it has failed, or if its goal is met and a fresh read has `confirmed` that.
+        """
         with self._changing():
             self._take([])
             wait, now = self._driver.waits[id], self._driver.now
@@ -168,7 +179,7 @@ class Store:
             return snapshots.Progress(changes, [], is_met, wait.outcome(self._driver.now))
 
     def pending(self, id: str) -> Verdict:
-        """What a wait is waiting for."""
+        """Return what a wait is still waiting for."""
         with self._lock:
             return self._driver.waits[id].outcome(self._driver.now).verdict
 
@@ -181,7 +192,10 @@ class Store:
                 cancellation.sleep(self._lock, min(at_most, self._driver.next_due - self.now()))
 
     def sleep_until(self, holds: Callable[[], object], timeout: float) -> bool:
-        """Ask `holds` after every change, without judging. False if time ran out or the platform died."""
+        """Call `holds` after every change until it is true.
+
+        Return False if time ran out or the platform died.
+        """
         deadline = time.monotonic() + timeout
         while True:
             moment = self.moment
@@ -194,7 +208,7 @@ class Store:
 
     @property
     def moment(self) -> int:
-        """It grows with every change."""
+        """A counter that grows with every change."""
         return self._moments
 
     def sleep_past(self, moment: int, at_most: float) -> None:
@@ -204,7 +218,10 @@ class Store:
                 cancellation.sleep(self._lock, at_most)
 
     def lagging(self, listings: Sequence[Listing], patience: float) -> list[Listing]:
-        """The listings that the watches have not caught up with after `patience` seconds."""
+        """Wait up to `patience` seconds for the watches to catch up with these lists.
+
+        Return those still ahead.
+        """
         world = self._tracker.world
         with self._lock:
             self._lock.wait_for(lambda: all(each.is_known_to(world) for each in listings), patience)
@@ -223,23 +240,27 @@ class Store:
             self.on_exits()
 
     def _take(self, fed: Sequence[Line]) -> None:
-        """With no lines, only the time moves on."""
-        taken = [self._masked(line) for line in fed if self._wants(line)]
+        """Advance to the present, and take in these lines.
+
+        With none, this only fires the timers that are due.
+        """
+        taken = [self._masked(line) for line in fed if self._is_followed(line)]
         now = round(max(self.now(), self._driver.now + _TICK), 6)
         is_news = bool(taken)
         while self._driver.step_before(now):
             is_news = True
-        unfailed = [id for id in self._versions if not self._driver.waits[id].failure]
+        running = [id for id in self._versions if not self._driver.waits[id].failure]
         for line in taken:
             self._record(line, now)
         changed = self._driver.feed(taken, now)
         self._exits += self._tracker.fresh_exits
-        self._collect_versions(unfailed, changed, taken)
+        self._collect_versions(running, changed, taken)
         if is_news or changed:
             self._moments += 1
             self._lock.notify_all()
 
-    def _wants(self, line: Line) -> bool:
+    def _is_followed(self, line: Line) -> bool:
+        """Whether a line is about something that the store follows."""
         followed = self._namespaces.get(line.namespace)
         if isinstance(line, (lines.WaitBegan, lines.PredicateHeld, lines.WaitEnded)):
             # A wait may outlive its namespace, on another thread.
@@ -265,8 +286,9 @@ class Store:
         entry = self._tracker.world.by_key.get(key)
         return self._unmasked.get(entry.uid, entry.object) if entry else None
 
-    def _collect_versions(self, unfailed: list[str], changed: set[Key], taken: list[Line]) -> None:
-        due = [id for id in unfailed if id in self._driver.waits and self._subject_of(id) in changed]
+    def _collect_versions(self, running: list[str], changed: set[Key], taken: list[Line]) -> None:
+        """Queue the new version of each predicate's subject, for the predicate to see outside the lock."""
+        due = [id for id in running if id in self._driver.waits and self._subject_of(id) in changed]
         for line in taken:
             if isinstance(line, lines.WaitBegan) and line.spec.by_predicate:
                 self._versions[line.id] = []
@@ -282,16 +304,16 @@ class Store:
         return self._driver.waits[id].spec.targets[0]
 
     def _begin_recording(self, namespace: str) -> Recording:
-        """A timeline begins with what it shares with the others: nodes, queues, operators and outages."""
+        """Start a timeline with what all namespaces share: nodes, queues, operators and outages."""
         self._take([])
         world, recording = self._tracker.world, Recording()
-        standing: list[Line] = [
+        initial: list[Line] = [
             lines.ObjectSeen("ADDED", entry.object)
             for entry in world.entries.values()
             if not self._namespaces[entry.namespace].recording and entry.key.kind not in EVENT_KINDS
         ]
-        standing += [lines.OperatorSeen(operator) for operator in world.operators.values()]
-        for line in standing + self._tracker.sight.lines_for(namespace):
+        initial += [lines.OperatorSeen(operator) for operator in world.operators.values()]
+        for line in initial + self._tracker.visibility.lines_for(namespace):
             recording.add(line, self._driver.now)
         return recording
 
@@ -299,7 +321,10 @@ class Store:
         followed = self._namespaces.get(line.namespace)
         if not followed:
             return
-        # A line about a node or an operator bears on every sandbox.
-        for each in [followed] if followed.recording else self._namespaces.values():
+        if followed.recording:
+            followed.recording.add(line, now)
+            return
+        # A line about a node or an operator belongs in every sandbox's timeline.
+        for each in self._namespaces.values():
             if each.recording:
                 each.recording.add(line, now)

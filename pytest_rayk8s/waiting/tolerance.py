@@ -20,7 +20,7 @@ _SYNONYMS = (
 
 
 def synonyms(reason: str) -> frozenset[str]:
-    """A reason, with the kubelet's other words for it."""
+    """Return a reason together with the kubelet's other names for it."""
     for words in _SYNONYMS:
         if reason in words:
             return words
@@ -29,7 +29,10 @@ def synonyms(reason: str) -> frozenset[str]:
 
 @dataclass
 class Tolerance:
-    """Covers its targets, or with none its whole namespace, until each has recovered after the block."""
+    """Covers its targets, or its whole namespace if it has none.
+
+    After its block it lasts until they recover.
+    """
 
     namespace: str
     targets: set[Key]
@@ -49,6 +52,7 @@ class Tolerance:
         return not named or not named.isdisjoint(synonyms(reason))
 
     def _reaches(self, chain: Sequence[Ref], world: World) -> bool:
+        """Whether any object in the chain is a target, or is owned by one."""
         keys = {ref.key for ref in chain}
         if not self.targets:
             return any(key.namespace == self.namespace for key in keys)

@@ -16,8 +16,8 @@ from ..health.world import EVENT_KINDS, OPERATORS, OperatorLine, World
 from ..model import NODE, Change, Key, Kind, Ref, Verdict, kind_of
 from . import lines
 from .faults import Faults
-from .sight import Sight
 from .tolerance import Tolerance
+from .visibility import Visibility
 
 
 class Tracker:
@@ -26,7 +26,7 @@ class Tracker:
         self.judge = Judge(self.world)
         self.history: dict[Key, list[Change]] = defaultdict(list)
         self.faults = Faults(self.world, self._is_ready)
-        self.sight = Sight()
+        self.visibility = Visibility()
         #: By pod uid and container: the log of its last failed run.
         self.logs: dict[tuple[str, str], str] = {}
         #: The exits that the last `update` took in.
@@ -35,10 +35,10 @@ class Tracker:
         self._reconsider: set[Key] = set()
 
     def feed(self, line: lines.Line, now: float) -> None:
-        """Take in one line. Those about waits are the driver's."""
+        """Take in one line. Lines about waits are ignored here, because the driver handles them."""
         match line:
             case lines.ObjectSeen():
-                self._see(line, now)
+                self._apply_object(line, now)
             case lines.Written():
                 self._note_write(line, now)
             case lines.OperatorSeen():
@@ -50,17 +50,17 @@ class Tracker:
                 self.logs[line.uid, line.container] = line.text
                 self.world.note_log(line.uid, line.container, line.text)
             case lines.Unreadable():
-                self.sight.feed(line, now)
+                self.visibility.feed(line, now)
                 self.world.note_unreadable(line.kind, line.namespace)
             case lines.Disconnected() | lines.Reconnected():
-                self.sight.feed(line, now)
+                self.visibility.feed(line, now)
             case lines.ToleranceBegan():
                 self._begin_tolerance(line)
             case lines.ToleranceEnded():
                 self._leave_block(line.id)
 
     def update(self, now: float) -> set[Key]:
-        """Judge what has changed, and give the keys whose verdicts may differ."""
+        """Judge what has changed. Return the keys whose verdicts may have changed."""
         self._forgive_tolerated_exits()
         changed, self._reconsider = self._reconsider, set()
         for uid in self.judge.advance(now):
@@ -75,11 +75,12 @@ class Tracker:
         return changed
 
     def verdict(self, key: Key) -> Verdict:
+        """Return the verdict on an object, even one that is missing or deleted."""
         entry = self.world.by_key.get(key)
         if entry:
             return self.judge.verdict(entry)
         ref = Ref.to(key)
-        if key.kind in self.sight.unreadable(key.namespace):
+        if key.kind in self.visibility.unreadable(key.namespace):
             return Verdict("waiting", "Forbidden", "may not be read with these credentials", ref, (ref,))
         if not self.history.get(key):
             return Verdict("waiting", "NotFound", "does not exist", ref, (ref,))
@@ -93,7 +94,7 @@ class Tracker:
         return bool(rule_for(key.kind)) or not is_passive(key.kind) or bool(self.world.children(entry.uid))
 
     def untolerated(self, verdict: Verdict) -> Verdict | None:
-        """An error or blocked verdict without the causes that are tolerated; None if they all are."""
+        """Return an error or blocked verdict without its tolerated causes, or None if all are tolerated."""
         if not self._tolerances:
             return verdict
         left = [cause for cause in verdict.causes if not self._is_tolerated(cause)]
@@ -101,7 +102,7 @@ class Tracker:
 
     def hidden_kinds(self, namespace: str | None) -> list[Kind]:
         """The unreadable kinds without which a wait on the whole namespace cannot be trusted."""
-        unreadable = self.sight.unreadable(namespace)
+        unreadable = self.visibility.unreadable(namespace)
         if not unreadable:
             return []
         needed = {kind for kind in unreadable if traits_of(kind).essential}
@@ -120,11 +121,11 @@ class Tracker:
         return plain(self._log_of_sibling(uid, verdict.container))
 
     def drop_namespace(self, namespace: str) -> set[str]:
-        """Forget all about a namespace, and give the uids that were in it."""
+        """Forget all about a namespace. Return the uids that were in it."""
         uids = self.world.drop_namespace(namespace)
         self.judge.forget(uids)
         self.faults.forget(namespace, uids)
-        self.sight.forget(namespace)
+        self.visibility.forget(namespace)
         for key in [key for key in self.history if key.namespace == namespace]:
             del self.history[key]
         gone = set(uids)
@@ -132,7 +133,7 @@ class Tracker:
         self._tolerances = {id: each for id, each in self._tolerances.items() if each.namespace != namespace}
         return gone
 
-    def _see(self, line: lines.ObjectSeen, now: float) -> None:
+    def _apply_object(self, line: lines.ObjectSeen, now: float) -> None:
         if line.change == "DELETED":
             self.world.remove(line.object, now)
         elif line.change == "SUPERSEDED":
@@ -148,7 +149,10 @@ class Tracker:
                 self.world.forgive(exit)
 
     def _log_of_sibling(self, uid: str, container: str) -> str:
-        """A pod that is replaced at once may be gone before its log is read; the one before it may tell."""
+        """Return the log of an earlier pod of the same owner.
+
+        A pod that is replaced at once may be gone before its own log can be read.
+        """
         pod = self.world.departed.get(uid)
         if not pod or not pod.owners:
             return ""
@@ -178,6 +182,7 @@ class Tracker:
                     self.world.forgive(exit)
 
     def _leave_block(self, id: str) -> None:
+        """Note that a `with tolerate()` block has ended. Its targets stay covered until they recover."""
         tolerance = self._tolerances.get(id)
         if not tolerance:
             return
@@ -187,7 +192,7 @@ class Tracker:
             tolerance.targets = {entry.key for entry in present if self.is_work(entry.key)}
 
     def _end_tolerances(self) -> set[Key]:
-        """Gives the targets that are no longer covered."""
+        """Stop covering the targets that have recovered after their block, and return them."""
         released: set[Key] = set()
         for id, tolerance in list(self._tolerances.items()):
             if tolerance.in_block:
@@ -208,14 +213,15 @@ class Tracker:
     def _add_to_history(self, key: Key, now: float) -> None:
         if key.kind in EVENT_KINDS:
             return
-        history, entry = self.history[key], self.world.by_key.get(key)
+        history = self.history[key]
+        entry = self.world.by_key.get(key)
         if entry:
-            change = Change(now, self.judge.verdict(entry), entry.word)
+            change = Change(now, self.judge.verdict(entry), entry.phase)
         elif history:
             change = Change(now, self._deletion_of(history[-1].verdict.chain[0]))
         else:
             return
-        if not history or _gist(history[-1]) != _gist(change):
+        if not history or _summary(history[-1]) != _summary(change):
             history.append(change)
 
     def _deletion_of(self, last: Ref) -> Verdict:
@@ -234,13 +240,14 @@ class Tracker:
 
 
 def _verdict_on_deleted(history: list[Change]) -> Verdict:
-    """A job that ended and was then cleaned up has still ended so."""
+    """Return a deleted object's verdict. A job that ended before it was cleaned up keeps its result."""
     for change in reversed(history):
         if change.reason not in ("Deleted", "Terminating"):
             return change.verdict if change.verdict.final else history[-1].verdict
     return history[-1].verdict
 
 
-def _gist(change: Change) -> tuple[object, ...]:
+def _summary(change: Change) -> tuple[object, ...]:
+    """The parts of a change that make it worth a new entry in the history."""
     verdict = change.verdict
     return verdict.state, verdict.reason, verdict.phase, verdict.units > 0, verdict.chain[0].uid, change.phase

@@ -80,7 +80,7 @@ def holding(sandbox, cluster, seconds):
 
 
 def is_down(sandbox):
-    return sandbox._scope.store._tracker.sight.disconnection(sandbox.namespace)
+    return sandbox._scope.store._tracker.visibility.disconnection(sandbox.namespace)
 
 
 def test_hold_does_not_pass_while_a_watch_is_down(remote, relay, ray_cluster):
@@ -113,7 +113,7 @@ def test_replay_agrees_when_a_watch_was_down_before_the_sandbox_opened(rayk8s, r
         def test_it(rayk8s_platform, request):
             pathlib.Path("started").touch()
             eventually(pathlib.Path("cut").exists)
-            eventually(lambda: rayk8s_platform._provider.observer.store._tracker.sight.disconnection(""))
+            eventually(lambda: rayk8s_platform._provider.observer.store._tracker.visibility.disconnection(""))
             request.getfixturevalue("rayk8s").apply(small.pod()).wait_ready(idle_period=0, timeout=3)
         """
     )

@@ -10,7 +10,7 @@ from pytest_rayk8s.model import NODE, POD, QUEUE_LABEL, RAY_CLUSTER, WORKLOAD, K
 from pytest_rayk8s.waiting import cancellation, lines
 from pytest_rayk8s.waiting.listing import Listing
 from pytest_rayk8s.waiting.recording import Recording
-from pytest_rayk8s.waiting.sight import Sight
+from pytest_rayk8s.waiting.visibility import Visibility
 
 from ...support.objects import START, event, exited, make, pod, ray_cluster, unschedulable
 from .bench import gist, stuck, with_metadata
@@ -215,7 +215,7 @@ def test_first_cause_of_death_is_kept_and_ends_a_sleep(bench):
     ("where", "namespace", "bears"), [("", "a", True), ("a", "a", True), ("a", "b", False), ("a", None, True)]
 )
 def test_what_cannot_be_seen_belongs_to_its_namespace(where, namespace, bears):
-    sight = Sight()
+    sight = Visibility()
     sight.feed(lines.Reconnected(where, "jobs"), 5)
     sight.feed(lines.Reconnected(where, "jobs", resumed=True), 7)
     sight.feed(lines.Disconnected(where, "pods", ""), 8)

@@ -1,4 +1,4 @@
-"""What cannot be seen: watches that are down, and kinds that may not be read. It is kept by namespace."""
+"""What the plugin cannot see in each namespace: watches that are down, and kinds that it may not read."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from ..model import Kind
 from .lines import Disconnected, Line, Reconnected, Unreadable
 
 
-class Sight:
+class Visibility:
     def __init__(self) -> None:
         self._down: dict[tuple[str, str], Disconnected] = {}
         self._unreadable: set[Unreadable] = set()
@@ -25,26 +25,27 @@ class Sight:
                 self._gap_at[line.namespace] = now
 
     def disconnection(self, namespace: str | None) -> str:
-        """Why a watch that bears on this namespace is down; empty if none is."""
+        """Return why a watch on this namespace is down, or "" if all are up."""
         for line in self._down.values():
-            if _bears_on(line.namespace, namespace):
+            if _applies_to(line.namespace, namespace):
                 return line.cause or "it broke"
         return ""
 
     def reconnected_at(self, namespace: str | None) -> float:
+        """Return when a watch on this namespace last came back, or 0 if none ever broke."""
         return _latest(self._reconnected_at, namespace)
 
     def gap_at(self, namespace: str | None) -> float:
-        """When a watch last came back without the changes that it had missed."""
+        """Return when a watch last came back without the changes that it had missed."""
         return _latest(self._gap_at, namespace)
 
     def unreadable(self, namespace: str | None) -> set[Kind]:
-        return {line.kind for line in self._unreadable if _bears_on(line.namespace, namespace)}
+        return {line.kind for line in self._unreadable if _applies_to(line.namespace, namespace)}
 
     def lines_for(self, namespace: str) -> list[Line]:
-        """What a timeline that begins now must begin with."""
-        standing: list[Line] = [*self._down.values(), *self._unreadable]
-        return [line for line in standing if _bears_on(line.namespace, namespace)]
+        """Return the current outages and refusals, with which a new timeline must begin."""
+        current: list[Line] = [*self._down.values(), *self._unreadable]
+        return [line for line in current if _applies_to(line.namespace, namespace)]
 
     def forget(self, namespace: str) -> None:
         self._down = {slot: line for slot, line in self._down.items() if line.namespace != namespace}
@@ -53,10 +54,13 @@ class Sight:
         self._gap_at.pop(namespace, None)
 
 
-def _bears_on(where: str, namespace: str | None) -> bool:
-    """A line of no namespace bears on all, and a wait on the namespace None covers all."""
+def _applies_to(where: str, namespace: str | None) -> bool:
+    """Whether a line from `where` affects a wait on `namespace`.
+
+    A line with no namespace affects every wait. A wait with no namespace is affected by every line.
+    """
     return namespace is None or where in ("", namespace)
 
 
 def _latest(times: dict[str, float], namespace: str | None) -> float:
-    return max((time for where, time in times.items() if _bears_on(where, namespace)), default=0.0)
+    return max((time for where, time in times.items() if _applies_to(where, namespace)), default=0.0)
