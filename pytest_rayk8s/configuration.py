@@ -19,7 +19,7 @@ _KEYS = ("feature_gates", "args", "env", "config")
 
 @dataclass(frozen=True)
 class Configuration:
-    """For one component."""
+    """The changes to one component's operator."""
 
     feature_gates: Mapping[str, bool] = field(default_factory=dict)
     args: Sequence[str] = ()
@@ -41,13 +41,15 @@ class Configuration:
 
 def merge(into: Object, changes: Object) -> Object:
     for key, value in changes.items():
-        both_nested = isinstance(value, dict) and isinstance(into.get(key), dict)
-        into[key] = merge(into[key], value) if both_nested else value
+        if isinstance(value, dict) and isinstance(into.get(key), dict):
+            merge(into[key], value)
+        else:
+            into[key] = value
     return into
 
 
 def overlay(*layers: Mapping[str, Configuration]) -> dict[str, Configuration]:
-    """By component. A later layer wins."""
+    """Merge configurations, component by component. A later layer wins."""
     merged: dict[str, Configuration] = {}
     for layer in layers:
         for name, configuration in layer.items():
@@ -56,23 +58,25 @@ def overlay(*layers: Mapping[str, Configuration]) -> dict[str, Configuration]:
 
 
 def from_mapping(given: object) -> dict[str, Configuration]:
-    """From the marker's `configure=`."""
+    """Read the marker's `configure=`."""
     components = _mapping("configure", given, '{"kuberay": {"feature_gates": {"RayCronJob": True}}}')
     return {name: _for_component(name, changes) for name, changes in components.items()}
 
 
 def from_text(text: str) -> dict[str, Configuration]:
-    """From the option: the marker's form as JSON or YAML, or lines of `component.key.name=value`."""
+    """Read the option: the marker's form as JSON or YAML, or lines of `component.key.name=value`."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if not lines:
         return {}
     first_path = lines[0].partition("=")[0]
-    if "=" not in lines[0] or ":" in first_path or first_path.startswith("{"):
+    is_document = "=" not in lines[0] or ":" in first_path or first_path.startswith("{")
+    if is_document:
         return from_mapping(_parse(text, "the text"))
     return overlay(*(from_mapping(_nested(line)) for line in lines))
 
 
 def _nested(line: str) -> object:
+    """Turn `a.b.c=value` into `{"a": {"b": {"c": value}}}`."""
     path, equals, text = (part.strip() for part in line.partition("="))
     names = path.split(".")
     if not equals or len(names) < 2 or not all(names):

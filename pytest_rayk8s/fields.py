@@ -28,6 +28,7 @@ def _steps(path: str) -> tuple[str, ...]:
 
 
 def dig(value: Any, path: str, *keys: str) -> Any:
+    """Return the value at a path, or None if any step is missing."""
     try:
         for step in _steps(path) + keys:
             value = value.get(step)
@@ -39,7 +40,7 @@ def dig(value: Any, path: str, *keys: str) -> Any:
 
 
 def text(value: Any, path: str, *keys: str) -> str:
-    # Most reads of all are of one field of a dict, and a large snapshot makes a million.
+    # This shortcut for a single field matters: a large snapshot reads a million of them.
     plain = not keys and type(value) is dict and "." not in path
     found = value.get(path) if plain else dig(value, path, *keys)
     return found if isinstance(found, str) else ""
@@ -65,11 +66,14 @@ def items(value: Any, path: str, *keys: str) -> list[Object]:
 
 
 def nested(value: Any) -> Iterator[Object]:
-    """Every dict in a value, outermost first."""
+    """Yield every dict in a value, outermost first."""
     if isinstance(value, dict):
         yield value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from nested(item)
+        for item in value.values():
+            yield from nested(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from nested(item)
 
 
 def moment(value: Any, path: str, *keys: str) -> float:
@@ -110,7 +114,10 @@ def canonical(value: Any) -> Any:
         return {key: item for key, item in pairs if item not in (None, {}, [], "")}
     if isinstance(value, list):
         return [canonical(item) for item in value]
-    amount = quantity(value) if not isinstance(value, str) or value[-1:].isalpha() else None
+    # Text such as "1.10" may be a version, so only text with a unit is read as a quantity.
+    if isinstance(value, str) and not value[-1:].isalpha():
+        return value
+    amount = quantity(value)
     if amount is None:
         return value
     return f"{amount:.15g}"

@@ -16,7 +16,7 @@ from . import fields
 from .fields import Object
 
 _PINNED = "rayproject/ray:2.58.0-py311"
-_RAYS_OWN = re.compile(r"(?:^|/)ray(?:-ml|-llm)?:((\d+)\.(\d+)\.\d+)")
+_RAY_IMAGE = re.compile(r"(?:^|/)ray(?:-ml|-llm)?:(?P<version>(?P<major>\d+)\.(?P<minor>\d+)\.\d+)")
 _NEEDS_TOKEN = (2, 61)
 #: KubeRay gives no token to a cluster that declares less.
 _FIRST_WITH_TOKENS = "2.52.0"
@@ -27,7 +27,7 @@ _OUR_CHOICE = "rayk8s.dev/auth"
 
 @functools.cache
 def default_ray_image() -> str:
-    """Ray's client works only with the same Ray and Python on both sides."""
+    """Return the image for the Ray that is installed, since its client needs the same Ray and Python."""
     try:
         return f"rayproject/ray:{metadata.version('ray')}-py{sys.version_info[0]}{sys.version_info[1]}"
     except metadata.PackageNotFoundError:
@@ -50,13 +50,13 @@ def replace_image(value: Any, old: str, new: str) -> None:
         if part.get("image") == old:
             part["image"] = new
     for spec in affected:
-        tag = _RAYS_OWN.search(new)
+        tag = _RAY_IMAGE.search(new)
         if tag:
-            spec["rayVersion"] = tag[1]
-        elif _RAYS_OWN.search(old):
+            spec["rayVersion"] = tag["version"]
+        elif _RAY_IMAGE.search(old):
             spec.pop("rayVersion", None)
         _choose_auth(spec, tokens_work=True)
-        _tell_submitter(value, spec)
+        _match_submitter_auth(value, spec)
 
 
 def has_our_token(cluster_spec: Object) -> bool:
@@ -69,7 +69,7 @@ def revise_auth(value: Any, *, tokens_work: bool) -> None:
     for spec in cluster_specs(value):
         if _choice_in(spec):
             _choose_auth(spec, tokens_work=tokens_work)
-            _tell_submitter(value, spec)
+            _match_submitter_auth(value, spec)
 
 
 def _image_of(cluster_spec: Object) -> str | None:
@@ -82,15 +82,17 @@ def _choice_in(cluster_spec: Object) -> str:
 
 
 def _ray_containers(cluster_spec: Object) -> list[Object]:
-    """With the autoscaler's options, which take an environment as a container does."""
-    found = [fields.items(group, "template.spec.containers")[:1] for group in ray_groups(cluster_spec)]
-    containers = [container for first in found for container in first]
+    """Return each group's Ray container, and the autoscaler's options, which also take an `env`."""
+    containers = []
+    for group in ray_groups(cluster_spec):
+        containers += fields.items(group, "template.spec.containers")[:1]
     if cluster_spec.get("enableInTreeAutoscaling"):
         containers.append(cluster_spec.setdefault("autoscalerOptions", {}))
     return containers
 
 
 def _choose_auth(spec: Object, *, tokens_work: bool) -> None:
+    """Give the cluster a token or turn authentication off, unless its Ray needs neither or the user chose."""
     _undo_choice(spec)
     if "authOptions" in spec:
         spec.setdefault("rayVersion", _FIRST_WITH_TOKENS)
@@ -98,8 +100,8 @@ def _choose_auth(spec: Object, *, tokens_work: bool) -> None:
     head = fields.items(spec, "headGroupSpec.template.spec.containers")[0]
     if any(fields.text(each, "name").startswith("RAY_AUTH_") for each in fields.items(head, "env")):
         return
-    tag = _RAYS_OWN.search(fields.text(head, "image"))
-    if tag and (int(tag[2]), int(tag[3])) < _NEEDS_TOKEN:
+    tag = _RAY_IMAGE.search(fields.text(head, "image"))
+    if tag and (int(tag["major"]), int(tag["minor"])) < _NEEDS_TOKEN:
         return
     if tag and tokens_work:
         spec["authOptions"] = {"mode": "token"}
@@ -120,8 +122,8 @@ def _undo_choice(spec: Object) -> None:
             _set_no_auth(container, False)
 
 
-def _tell_submitter(value: Any, cluster_spec: Object) -> None:
-    """A RayJob's submitter runs Ray too. KubeRay gives it the token, if there is one."""
+def _match_submitter_auth(value: Any, cluster_spec: Object) -> None:
+    """Turn authentication off in a RayJob's submitter if it is off in its cluster."""
     head = _ray_containers(cluster_spec)[0]
     for job in fields.nested(value):
         if job.get("rayClusterSpec") is cluster_spec:

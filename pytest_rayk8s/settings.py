@@ -16,6 +16,8 @@ from .options import OPTIONS, Option
 
 PROVIDERS = ("auto", "kind", "embedded", "existing")
 DEFAULT_STACK = "kuberay"
+_YES = ("1", "true", "yes", "on")
+_NO = ("0", "false", "no", "off")
 #: Gives an option's values, and the folder to which paths in them are relative.
 Source = Callable[[Option], "tuple[Sequence[str], Path]"]
 
@@ -44,7 +46,7 @@ class Settings:
     configure: Mapping[str, Configuration] = field(default_factory=dict)
     build: bool = False
     isolation: str = "auto"
-    #: No option: the tests are known to need Ray's usual image, so it is loaded while the platform starts.
+    #: Set by the plugin if the tests need Ray's usual image, which is then loaded while the platform starts.
     expects_ray: bool = False
 
     @property
@@ -62,8 +64,8 @@ def from_environment(option: Option) -> tuple[Sequence[str], Path]:
 
 
 def read_settings(*sources: Source) -> Settings:
-    """The first source that has an option decides it; for NAME=… options, name by name."""
-    given = _Given(sources)
+    """Read and check the options. The first source that has one wins; for NAME=… options, name by name."""
+    given = _Options(sources)
     kubeconfig = given.path("kubeconfig")
     provider = given.choice("provider", PROVIDERS)
     if provider == "auto" and kubeconfig:
@@ -76,6 +78,7 @@ def read_settings(*sources: Source) -> Settings:
     workers = given.one("workers") or "0"
     if not workers.isdecimal():
         raise SetupError(f"--rayk8s-workers takes a whole number, not {workers!r}")
+    is_ci = os.environ.get("CI", "").lower() not in ("", *_NO)
     return Settings(
         provider=provider,
         stacks=given.several("stack"),
@@ -93,30 +96,27 @@ def read_settings(*sources: Source) -> Settings:
         reuse=given.switch("reuse"),
         artifacts=given.path("artifacts", must_exist=False) or Settings.artifacts.absolute(),
         mirror=given.path("mirror"),
-        strict=given.switch("strict", default=os.environ.get("CI", "").lower() not in ("", *_NO)),
+        strict=given.switch("strict", default=is_ci),
         configure=configuration.overlay(*map(configuration.from_text, given.weakest_first("configure"))),
         build=given.switch("build"),
         isolation=given.choice("isolation", ("auto", "always", "never")),
     )
 
 
-_YES, _NO = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
-
-
-class _Answer(NamedTuple):
+class _Found(NamedTuple):
     """What one source says of one option."""
 
     values: Sequence[str]
     folder: Path
 
 
-class _Given:
+class _Options:
     def __init__(self, sources: Sequence[Source]) -> None:
         #: By option: the sources that have it, strongest first.
-        self._all: dict[str, list[_Answer]] = {}
+        self._all: dict[str, list[_Found]] = {}
         for option in OPTIONS:
-            answers = [_Answer(*source(option)) for source in sources]
-            self._all[option.name] = [answer for answer in answers if answer.values]
+            found_in_each = [_Found(*source(option)) for source in sources]
+            self._all[option.name] = [found for found in found_in_each if found.values]
 
     def one(self, name: str) -> str:
         values = self.weakest_first(name)
@@ -129,7 +129,7 @@ class _Given:
         return tuple(dict.fromkeys(split_list(strongest.values)))
 
     def weakest_first(self, name: str) -> list[str]:
-        return [value for answer in reversed(self._all[name]) for value in answer.values]
+        return [value for found in reversed(self._all[name]) for value in found.values]
 
     def choice(self, name: str, choices: Sequence[str]) -> str:
         value = self.one(name) or choices[0]
@@ -154,14 +154,21 @@ class _Given:
     def pairs(self, name: str) -> dict[str, tuple[str, Path]]:
         found = {}
         for values, folder in reversed(self._all[name]):
-            # A path may hold spaces and commas, so only one that a NAME= follows ends a pair.
-            for pair in (part for value in values for part in re.split(r"[,\s]+(?=[\w-]+=)", value.strip())):
+            for pair in _split_pairs(values):
                 key, _, value = pair.partition("=")
                 if not key or not value:
                     shape = next(option.value for option in OPTIONS if option.name == name)
                     raise SetupError(f"--rayk8s-{name} takes {shape}, not {pair!r}")
                 found[key] = (value, folder)
         return found
+
+
+def _split_pairs(values: Sequence[str]) -> list[str]:
+    """A path may hold spaces and commas, so these end a pair only if a NAME= follows."""
+    pairs = []
+    for value in values:
+        pairs += re.split(r"[,\s]+(?=[\w-]+=)", value.strip())
+    return pairs
 
 
 def split_list(values: Sequence[str]) -> list[str]:

@@ -29,14 +29,18 @@ class ApiClient(kubernetes.client.ApiClient):  # type: ignore[misc]
         tunnel: Tunnel | None,
         server_name: str | None,
     ) -> ApiClient:
-        """The constructor stays the library's, for code that makes a client of the same type."""
+        """Make a client that keeps copied credentials up to date.
+
+        This is not the constructor, because other code makes clients of the same type with the library's
+        arguments.
+        """
         credentials = current()
         configuration = copy.deepcopy(credentials.configuration)
         if server_name and not hasattr(configuration, "tls_server_name"):
             configuration.assert_hostname = server_name
         if credentials.authorization:
             # Copies of the configuration take the hook with them.
-            configuration.refresh_api_key_hook = lambda its: its.api_key.update(
+            configuration.refresh_api_key_hook = lambda copied: copied.api_key.update(
                 current().configuration.api_key
             )
         bridge = _route(configuration, tunnel)
@@ -60,6 +64,7 @@ class ApiClient(kubernetes.client.ApiClient):  # type: ignore[misc]
 
 
 def _route(configuration: Any, tunnel: Tunnel | None) -> Bridge | None:
+    """Point the configuration at the proxy, if there is one. Return the bridge that this needed, if any."""
     if not tunnel:
         _go_directly(configuration)
         return None
@@ -75,7 +80,7 @@ def _route(configuration: Any, tunnel: Tunnel | None) -> Bridge | None:
 def _go_through(configuration: Any, through: proxy.Proxy) -> None:
     configuration.proxy = str(through)
     configuration.proxy_headers = login_headers(through)
-    # Given none, the library would read NO_PROXY again, by rules of its own.
+    # Given none, the library would read NO_PROXY again, by rules of copied own.
     configuration.no_proxy = "nothing.invalid"
 
 
@@ -88,7 +93,7 @@ def _go_directly(configuration: Any) -> None:
 
 
 class _RenewingPool:
-    """Stands in for the library's pool, whose connections keep the certificate that they began with."""
+    """Stands in for the library's pool, and replaces it when the client certificate is renewed."""
 
     def __init__(
         self,
@@ -97,8 +102,10 @@ class _RenewingPool:
         renew: Callable[[Credentials], bool],
         current: Callable[[], Credentials],
     ) -> None:
-        self._configuration, self._credentials = configuration, credentials
-        self._renew, self._current = renew, current
+        self._configuration = configuration
+        self._credentials = credentials
+        self._renew = renew
+        self._current = current
         self._real = self._new_pool()
 
     def __getattr__(self, name: str) -> Any:

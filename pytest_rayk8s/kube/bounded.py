@@ -1,6 +1,6 @@
-"""Connections that keep to the present deadline.
+"""Connections that keep to the current deadline.
 
-A socket's time-out starts anew with every byte, so a peer that trickles could hold a request for ever.
+A socket's time-out starts again with every byte, so a slow peer could otherwise hold a request for ever.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ def tune(sock: socket.socket) -> None:
 
 
 def shorten_timeout(sock: socket.socket) -> None:
+    """Cut the socket's time-out to what is left of the deadline."""
     left = deadline.left(sock.gettimeout() or math.inf)
     if not left:
         raise TimeoutError("timed out")
@@ -84,7 +85,7 @@ class HTTPSPool(urllib3.HTTPSConnectionPool):
 
 
 def bound(pools: urllib3.PoolManager, dial: Callable[[], socket.socket] | None = None) -> urllib3.PoolManager:
-    """With `dial`, that opens every socket."""
+    """Make a pool manager's connections keep to the deadline. `dial`, if given, opens their sockets."""
     classes: dict[str, Any] = {"http": HTTPPool, "https": HTTPSPool}
     if dial:
         classes = {scheme: _dialling(pool, dial) for scheme, pool in classes.items()}

@@ -14,13 +14,13 @@ from .tunnel import Tunnel, login_headers, splice
 
 
 class Bridge(socketserver.ThreadingTCPServer):
-    """It leads only to the API server, and only for whoever has the login in `proxy`."""
+    """It connects only to the API server, and only for a client that has the login in `proxy`."""
 
     daemon_threads = True
     request_queue_size = 128
 
     def __init__(self, tunnel: Tunnel) -> None:
-        super().__init__(("127.0.0.1", 0), _Visit)
+        super().__init__(("127.0.0.1", 0), _Handler)
         self.tunnel = tunnel
         self.proxy = Proxy("http", "127.0.0.1", self.server_address[1], "rayk8s", secrets.token_hex())
         self._thread = threading.Thread(
@@ -34,7 +34,7 @@ class Bridge(socketserver.ThreadingTCPServer):
         self.server_close()
 
 
-class _Visit(socketserver.StreamRequestHandler):
+class _Handler(socketserver.StreamRequestHandler):
     server: Bridge
     timeout = 30
     disable_nagle_algorithm = True
@@ -42,10 +42,10 @@ class _Visit(socketserver.StreamRequestHandler):
     rbufsize = 0
 
     def handle(self) -> None:
-        with logged("lead the kubernetes client through the proxy", OSError, http.client.HTTPException):
-            self._lead()
+        with logged("relay the kubernetes client through the proxy", OSError, http.client.HTTPException):
+            self._relay()
 
-    def _lead(self) -> None:
+    def _relay(self) -> None:
         request = self.rfile.readline(65536)
         headers = http.client.parse_headers(self.rfile)
         for name, login in login_headers(self.server.proxy).items():

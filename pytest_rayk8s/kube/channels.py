@@ -26,13 +26,20 @@ from .proxy import host_and_port
 from .transport import Query, refusal_from
 
 _BROKEN = (OSError, ValueError, http.client.HTTPException, websocket.WebSocketException)
+# The channels of an exec. Each frame begins with its channel's number.
 _STDOUT, _STDERR, _STATUS = 1, 2, 3
 _FORWARD_TIMEOUT = 30.0
 
 
 @dataclass(frozen=True)
 class ExecResult:
-    """What `Pod.exec` gives."""
+    """What `Pod.exec` returns.
+
+    Attributes:
+        exit_code: The command's exit code. A code other than 0 raises nothing.
+        stdout: What it wrote to standard output.
+        stderr: What it wrote to standard error.
+    """
 
     exit_code: int
     stdout: str
@@ -41,7 +48,7 @@ class ExecResult:
 
 @contextlib.contextmanager
 def _cut_at_deadline(sock: socket.socket) -> Iterator[None]:
-    """The library reads until a frame is whole, however slowly its bytes come."""
+    """Shut the socket down at the deadline. The library would read on until a frame is whole."""
 
     def cut() -> None:
         # An error only says that it is closed already.
@@ -59,7 +66,7 @@ def _cut_at_deadline(sock: socket.socket) -> Iterator[None]:
 
 
 def _connect(connection: Connection) -> socket.socket:
-    """Given no socket, the library would follow the proxy variables, even to loopback."""
+    """Open the socket ourselves, because the library would follow the proxy variables even to loopback."""
     if not deadline.left():
         raise TimeoutError("timed out")
     host, port = host_and_port(connection.server)
@@ -81,7 +88,7 @@ def _connect(connection: Connection) -> socket.socket:
 def _open(client: Client, pod: Key, action: str, query: Query, timeout: float) -> websocket.WebSocket:
     transport = client.transport
 
-    def shake_hands(headers: dict[str, str]) -> websocket.WebSocket:
+    def handshake(headers: dict[str, str]) -> websocket.WebSocket:
         try:
             sock = _connect(transport.connection)
             with _cut_at_deadline(sock):
@@ -105,7 +112,7 @@ def _open(client: Client, pod: Key, action: str, query: Query, timeout: float) -
         url = "ws" + transport.url(client.path(pod, action), query).removeprefix("http")
         # After any other failure, the command may have begun.
         return retries.until_deadline(
-            lambda: transport.authenticated(shake_hands), after=lambda error: isinstance(error, retries.Busy)
+            lambda: transport.authenticated(handshake), after=lambda error: isinstance(error, retries.Busy)
         )
 
 
@@ -126,7 +133,7 @@ def execute(client: Client, pod: Key, container: str, command: Sequence[str], ti
 
 
 def _read_output(channel: websocket.WebSocket) -> dict[int, bytearray]:
-    """What each channel said. Whether the connection ended too early shows in the status channel."""
+    """Return the bytes of each channel. The status channel is empty if the connection ended too early."""
     output = {_STDOUT: bytearray(), _STDERR: bytearray(), _STATUS: bytearray()}
     sock: Any = channel.sock
     channel.settimeout(None)
@@ -151,11 +158,22 @@ def _exit_code(status: object) -> int:
     )
 
 
+def _readable(*sockets: socket.socket) -> list[socket.socket]:
+    """Block until one of these can be read, and return all that can."""
+    readable, _, _ = select.select(sockets, [], [])
+    return readable
+
+
 class Forward:
     """A free loopback port that leads to a port of a pod. It closes with its `with` block or its sandbox.
 
-    >>> with cluster.forward(10001) as forward:
-    ...     ray.init(f"ray://{forward.address}")
+    Attributes:
+        host: Always "127.0.0.1".
+        port: The local port.
+
+    Example:
+        >>> with cluster.forward(10001) as forward:
+        ...     ray.init(f"ray://{forward.address}")
     """
 
     host = "127.0.0.1"
@@ -163,23 +181,27 @@ class Forward:
     def __init__(
         self, client: Client, pod: Key, remote_port: int, *, choose: Callable[[], Key] | None = None
     ) -> None:
-        """With `choose`, that names the pod for each new connection."""
-        self._client, self._pod, self._remote_port = client, pod, remote_port
+        """`choose`, if given, picks the pod for each new connection."""
+        self._client = client
+        self._pod = pod
+        self._remote_port = remote_port
         self._choose = choose
         self._closed = threading.Event()
         self._listener = socket.create_server((self.host, 0))
         self.port: int = self._listener.getsockname()[1]
         # Closing one end of this pair wakes every thread that selects on the other.
-        self._bell, self._closing = socket.socketpair()
+        self._close_signal, self._closing = socket.socketpair()
         self._threads = [threading.Thread(target=self._accept, name="rayk8s-forward", daemon=True)]
         self._threads[0].start()
 
     @property
     def address(self) -> str:
+        """The local end, as "127.0.0.1:PORT"."""
         return f"{self.host}:{self.port}"
 
     @property
     def url(self) -> str:
+        """The local end, as an HTTP URL."""
         return f"http://{self.address}"
 
     def __enter__(self) -> Forward:
@@ -189,8 +211,9 @@ class Forward:
         self.close()
 
     def close(self) -> None:
+        """Stop forwarding, and end the open connections."""
         self._closed.set()
-        self._bell.close()
+        self._close_signal.close()
         with deadline.afresh(2):
             for thread in list(self._threads):
                 thread.join(deadline.left())
@@ -199,15 +222,16 @@ class Forward:
 
     def _accept(self) -> None:
         with logged(f"accept a connection to {self._pod}", *_BROKEN, unless=self._closed.is_set):
-            while self._closing not in select.select([self._listener, self._closing], [], [])[0]:
+            while self._closing not in _readable(self._listener, self._closing):
                 local, _ = self._listener.accept()
                 thread = threading.Thread(
-                    target=self._carry, args=(local,), name="rayk8s-forward", daemon=True
+                    target=self._serve, args=(local,), name="rayk8s-forward", daemon=True
                 )
                 thread.start()
-                self._threads = [*(each for each in self._threads if each.is_alive()), thread]
+                alive = [each for each in self._threads if each.is_alive()]
+                self._threads = [*alive, thread]
 
-    def _carry(self, local: socket.socket) -> None:
+    def _serve(self, local: socket.socket) -> None:
         with local:
             try:
                 pod = self._choose() if self._choose else self._pod
@@ -226,11 +250,12 @@ class Forward:
 
     def _pump(self, local: socket.socket, channel: websocket.WebSocket) -> None:
         remote: Any = channel.sock
-        # Each of the two channels, data and errors, opens with the port's number.
+        # Each of the two channels, data and errors, opens with two bytes that hold the port.
         opened: set[int] = set()
         while True:
-            buffered = hasattr(remote, "pending") and remote.pending()
-            readable = [remote] if buffered else select.select([local, remote, self._closing], [], [])[0]
+            # `select` does not see bytes that the TLS layer has already read.
+            is_buffered = hasattr(remote, "pending") and remote.pending()
+            readable = [remote] if is_buffered else _readable(local, remote, self._closing)
             if self._closing in readable:
                 return
             if local in readable:
@@ -244,9 +269,11 @@ class Forward:
                     return
                 if opcode != websocket.ABNF.OPCODE_BINARY or not data:
                     continue
-                payload = data[1:] if data[0] in opened else data[3:]
-                opened.add(data[0])
-                if data[0] == 0:
+                number, payload = data[0], data[1:]
+                if number not in opened:
+                    opened.add(number)
+                    payload = payload[2:]
+                if number == 0:
                     local.sendall(payload)
                 elif payload:
                     raise ConnectionError(payload.decode(errors="replace"))

@@ -16,7 +16,6 @@ from .transport import DEFAULT_TIMEOUT, Transport
 
 FIELD_MANAGER = "pytest-rayk8s"
 METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
-_PATCH_TYPES = {dict: "application/merge-patch+json", list: "application/json-patch+json"}
 
 
 class NotServed(Rejected):
@@ -52,6 +51,7 @@ class Client:
         return self._apis
 
     def api(self, kind: Kind, version: str = "", timeout: float = DEFAULT_TIMEOUT) -> Api:
+        """Return how a kind is served. Discovery is repeated once before this raises `NotServed`."""
         for fresh in (False, True):
             api = self.apis(fresh=fresh, timeout=timeout).get(kind)
             if api and (not version or version in api.versions):
@@ -66,7 +66,7 @@ class Client:
         return self.api(kind_of(obj), fields.text(obj, "apiVersion").rpartition("/")[2])
 
     def api_named(self, name: str) -> Api:
-        """By kind, plural or short name in any letter case, with or without `.group`."""
+        """Find a kind as kubectl does: by kind, plural or short name, with or without `.group`."""
         for fresh in (False, True):
             apis = self.apis(fresh=fresh).values()
             found = [
@@ -74,6 +74,7 @@ class Client:
                 for api in apis
                 if names_kind(name, api.kind) or name.lower() in (api.plural, *api.short_names)
             ]
+            # As in kubectl, a core kind wins over others of the same name.
             if len(found) == 1 or (found and not found[0].kind.group):
                 return found[0]
             if found:
@@ -89,6 +90,7 @@ class Client:
             return self.call("GET", self.path(key, version=version), timeout=timeout)
 
     def find(self, key: Key, version: str = "", timeout: float = DEFAULT_TIMEOUT) -> Object | None:
+        """Like `get`, but return None if the object does not exist."""
         try:
             return self.get(key, version, timeout)
         except Rejected as refusal:
@@ -99,7 +101,7 @@ class Client:
     def list_all(
         self, api: Api, namespace: str | None = None, *, metadata_only: bool = False, **options: Any
     ) -> tuple[list[Object], str]:
-        """The objects, and the resourceVersion from which to watch them."""
+        """Return the objects, and the resourceVersion from which to watch them."""
         headers = {"Accept": METADATA_ONLY.format("List")} if metadata_only else {}
         listing = self.call("GET", api.path(namespace), headers=headers, **options)
         objects = fields.items(listing, "items")
@@ -109,8 +111,11 @@ class Client:
 
     def create(self, obj: Object, *, dry_run: bool = False, strict: bool = False, **options: Any) -> Object:
         path = self.api_of(obj).path(fields.text(obj, "metadata.namespace"))
-        query = {"fieldManager": FIELD_MANAGER, "dryRun": "All" if dry_run else None}
-        query["fieldValidation"] = "Strict" if strict else None
+        query = {"fieldManager": FIELD_MANAGER}
+        if dry_run:
+            query["dryRun"] = "All"
+        if strict:
+            query["fieldValidation"] = "Strict"
         return self.call("POST", path, body=obj, query=query, **options)
 
     def apply(self, obj: Object, **options: Any) -> Object:
@@ -122,24 +127,27 @@ class Client:
         """Server-side apply. Unknown fields are refused rather than dropped."""
         key = Key.of(obj)
         query = {"fieldManager": FIELD_MANAGER, "force": str(force).lower(), "fieldValidation": "Strict"}
+        if dry_run:
+            query["dryRun"] = "All"
         response = self.transport.exchange(
             "PATCH",
             self.api_of(obj).path(key.namespace, key.name),
             body=obj,
-            query=query | {"dryRun": "All" if dry_run else None},
+            query=query,
             headers={"Content-Type": "application/apply-patch+yaml"},
             **options,
         )
         return Applied(json.loads(response.data), created=response.status == 201)
 
     def patch(self, key: Key, patch: Any, subresource: str = "", version: str = "", **options: Any) -> Object:
-        """A dict is a merge patch, and a list a JSON patch."""
+        """Patch an object. A dict is a merge patch, and a list is a JSON patch."""
+        patch_type = "json-patch" if isinstance(patch, list) else "merge-patch"
         return self.call(
             "PATCH",
             self.path(key, subresource, version),
             body=patch,
             query={"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"},
-            headers={"Content-Type": _PATCH_TYPES[list if isinstance(patch, list) else dict]},
+            headers={"Content-Type": f"application/{patch_type}+json"},
             **options,
         )
 
@@ -172,8 +180,12 @@ class Client:
         since: int | None = None,
         timeout: float = 30,
     ) -> str:
-        query = {"container": container or None, "previous": "true" if previous else None, "tailLines": tail}
-        query["sinceSeconds"] = since
+        query = {
+            "container": container or None,
+            "previous": "true" if previous else None,
+            "tailLines": tail,
+            "sinceSeconds": since,
+        }
         path = self.api(POD).path(pod.namespace, pod.name, "log")
         data = self.transport.request("GET", path, query=query, timeout=timeout, retry=False)
         return data.decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Where an API server is and how to prove who we are. Of the surroundings, only a proxy counts."""
+"""Where an API server is, and how to log in to it. Only the proxy variables are read from the environment."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ T = TypeVar("T")
 class Connection:
     """A server that we started, reached with a client certificate."""
 
-    #: Whether others use it too. Ours ask for whole seconds of patience while they start, and need less.
-    heeds_retry_after = False
+    #: Only a server that others share is obeyed. Ours ask for whole seconds while starting, and need less.
+    obeys_retry_after = False
 
     def __init__(
         self, server: str, new_tls: Callable[[], ssl.SSLContext], kubeconfig: Path, context: str | None = None
@@ -44,7 +44,9 @@ class Connection:
 
     @classmethod
     def in_folder(cls, server: str, folder: Path) -> Connection:
-        """From `ca.crt`, `admin.crt`, `admin.key` and `kubeconfig`, without the cost of `kubernetes`."""
+        """Connect with a folder's `ca.crt`, `admin.crt` and `admin.key`, without the slow import of
+        `kubernetes`.
+        """
         files = (str(folder / name) for name in ("ca.crt", "admin.crt", "admin.key"))
         return cls(server, partial(_tls, True, *files), folder / "kubeconfig")
 
@@ -53,40 +55,41 @@ class Connection:
         return self.tunnel.proxy if self.tunnel else None
 
     def credentials(self, timeout: float) -> Credentials:
-        """Renewed first if they have expired. A new certificate also gives a new `tls`."""
+        """Return the credentials, renewed if they have expired. A new certificate also replaces `tls`."""
         return Credentials()
 
     def authorization(self, timeout: float) -> str:
         return self.credentials(timeout).authorization
 
     def renew(self, refused: Credentials, timeout: float) -> bool:
-        """Fetch new credentials after a 401, and say whether they differ."""
+        """Fetch new credentials after a 401. Return whether they differ from those that were refused."""
         return False
 
     def api_client(self, impersonate: str = "") -> Any:
-        """A `kubernetes.client.ApiClient` of its own. The library's process-wide default is left alone."""
+        """Return a new `kubernetes.client.ApiClient`. The library's process-wide default is left alone."""
         return KubeconfigConnection(self.kubeconfig, self.context).api_client(impersonate)
 
 
 class KubeconfigConnection(Connection):
-    """Someone's server, with whatever credentials their kubeconfig holds."""
+    """A server that we were given, reached with the credentials in its kubeconfig."""
 
-    heeds_retry_after = True
+    obeys_retry_after = True
 
     def __init__(self, kubeconfig: Path, context: str | None = None) -> None:
-        self._source = _within(_CREDENTIAL_TIMEOUT, lambda: Kubeconfig(kubeconfig, context))
+        self._source = _call_with_timeout(_CREDENTIAL_TIMEOUT, lambda: Kubeconfig(kubeconfig, context))
         proxy = self._source.find_proxy()
-        self._credentials = _within(_CREDENTIAL_TIMEOUT, self._source.credentials)
+        self._credentials = _call_with_timeout(_CREDENTIAL_TIMEOUT, self._source.credentials)
         self._renewing = threading.Lock()
         super().__init__(self._source.server, _tls_for(self._credentials), kubeconfig, context)
         self.server_name = self._source.server_name
         if proxy:
-            self.tunnel = Tunnel(proxy, self.server, self._proxy_tls() if proxy.scheme == "https" else None)
+            proxy_tls = self._proxy_tls() if proxy.scheme == "https" else None
+            self.tunnel = Tunnel(proxy, self.server, proxy_tls)
 
     def credentials(self, timeout: float) -> Credentials:
-        present = self._credentials
-        if present.expiry < time.time() + _RENEW_EARLY:
-            self._replace(present, self._source.credentials, timeout)
+        current = self._credentials
+        if current.expiry < time.time() + _RENEW_EARLY:
+            self._replace(current, self._source.credentials, timeout)
         return self._credentials
 
     def renew(self, refused: Credentials, timeout: float) -> bool:
@@ -122,13 +125,16 @@ class KubeconfigConnection(Connection):
         return source.credentials()
 
     def _replace(self, stale: Credentials, fetch: Callable[[], Credentials], timeout: float) -> None:
-        """Threads that find the same credentials stale share one run of the program."""
+        """Replace stale credentials.
+
+        Threads that ask at the same time share one run of the credential program.
+        """
         with deadline.within(min(timeout, _CREDENTIAL_TIMEOUT)):
             if not self._renewing.acquire(timeout=deadline.left()):
                 raise Unreachable("the kubeconfig's credential program gave no answer in time")
             try:
                 if self._credentials is stale:
-                    self._adopt(_within(deadline.left(), fetch))
+                    self._adopt(_call_with_timeout(deadline.left(), fetch))
             finally:
                 self._renewing.release()
 
@@ -164,8 +170,8 @@ def _tls(verify: bool, authority: str | None, certificate: str | None, key: str 
     return tls
 
 
-def _within(timeout: float, action: Callable[[], T]) -> T:
-    """The library runs a kubeconfig's credential program with no time-out."""
+def _call_with_timeout(timeout: float, action: Callable[[], T]) -> T:
+    """Run `action` on a thread, because the library runs a credential program with no time-out."""
     timeout = deadline.left(timeout)
     if not timeout:
         raise Unreachable("no time was left to read the kubeconfig's credentials")

@@ -12,7 +12,7 @@ _deadline: ContextVar[float] = ContextVar("rayk8s_deadline", default=math.inf)
 
 
 def left(at_most: float = math.inf) -> float:
-    """Seconds until the present deadline, which are 0 once it has passed."""
+    """Return the seconds until the current deadline, or 0 once it has passed."""
     return max(0.0, min(at_most, _deadline.get() - time.monotonic()))
 
 

@@ -41,22 +41,28 @@ class Api:
         parts = ["apis" if self.kind.group else "api", self.api_version]
         if namespace and self.namespaced:
             parts += ["namespaces", quote(namespace, safe="")]
-        return "/" + "/".join(filter(None, [*parts, self.plural, quote(name, safe=":"), subresource]))
+        parts += [self.plural, quote(name, safe=":"), subresource]
+        return "/" + "/".join(part for part in parts if part)
 
 
 def discover(transport: Transport, timeout: float) -> dict[Kind, Api]:
     apis: dict[Kind, Api] = {}
     with deadline.within(timeout):
-        for api in [*_under(transport, "/api"), *_under(transport, "/apis")]:
+        for api in [*_apis_under(transport, "/api"), *_apis_under(transport, "/apis")]:
             known = apis.get(api.kind)
-            apis[api.kind] = replace(known, versions=known.versions + api.versions) if known else api
+            if known:
+                apis[api.kind] = replace(known, versions=known.versions + api.versions)
+            else:
+                apis[api.kind] = api
     return apis
 
 
-def _under(transport: Transport, root: str) -> Iterator[Api]:
+def _apis_under(transport: Transport, root: str) -> Iterator[Api]:
     answer = transport.request("GET", root, headers={"Accept": _AGGREGATED}, timeout=deadline.left())
     listing = json.loads(answer)
-    return _aggregated(listing) if "items" in listing else _one_by_one(transport, listing)
+    if "items" in listing:
+        return _aggregated(listing)
+    return _one_by_one(transport, listing)
 
 
 def _aggregated(listing: Object) -> Iterator[Api]:
@@ -76,7 +82,7 @@ def _aggregated(listing: Object) -> Iterator[Api]:
 
 
 def _one_by_one(transport: Transport, listing: Object) -> Iterator[Api]:
-    """For servers before 1.30."""
+    """Ask for each group and version in turn. Servers before 1.30 have no aggregated discovery."""
     if "groups" not in listing:
         yield from _in_version(transport, "", "v1")
     for group in fields.items(listing, "groups"):

@@ -37,10 +37,9 @@ class Kubeconfig:
             self._config = KubeConfigMerger(str(path)).config
             chosen = self._loader(context).current_context
             self.context: str = chosen["name"]
-            # Older versions of the library pass over the proxy and the server's name.
-            self._cluster = (
-                self._config["clusters"].get_with_name(chosen["context"]["cluster"])["cluster"].value
-            )
+            # Read the cluster ourselves: older versions of the library skip its proxy and server name.
+            entry = self._config["clusters"].get_with_name(chosen["context"]["cluster"])
+            self._cluster = entry["cluster"].value
             self.server = fields.text(self._cluster, "server").rstrip("/")
             has_host = bool(proxy.host_and_port(self.server)[0])
         if not has_host:
@@ -56,9 +55,10 @@ class Kubeconfig:
         return proxy.from_environment(self.server)
 
     def credentials(self) -> Credentials:
-        """This runs the credential program, if there is one, and with no time-out."""
+        """Read the credentials. This runs the credential program, if there is one, with no time-out."""
         import kubernetes
 
+        # Calling it through `type` avoids a copy of the process-wide default in older versions.
         configuration = type.__call__(kubernetes.client.Configuration)
         with self._reading():
             loader = self._loader(self.context)

@@ -1,4 +1,4 @@
-"""Holding the `kubernetes` library to one server, for the sake of other libraries that are built on it."""
+"""Confines the `kubernetes` library to one server, for libraries that are built on it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,9 @@ _CONNECTION_SETTINGS = (
 
 class _Pool:
     def __init__(self, real: Any, server: str, intercept: Interceptor) -> None:
-        self._real, self._server, self._intercept = real, server, intercept
+        self._real = real
+        self._server = server
+        self._intercept = intercept
 
     def request(self, method: str, url: str, **options: Any) -> Any:
         if not url.startswith(f"{self._server}/"):
@@ -37,7 +39,8 @@ def confined(connection: Connection, api_client: Any, intercept: Interceptor) ->
     """Within the block every default leads to this server, and no client of the library reaches another."""
     import kubernetes
 
-    rest, configuration = kubernetes.client.rest.RESTClientObject, kubernetes.client.Configuration
+    rest = kubernetes.client.rest.RESTClientObject
+    configuration = kubernetes.client.Configuration
     send = rest.request
 
     def request(self: Any, *args: Any, **kwargs: Any) -> Any:

@@ -13,13 +13,13 @@ from ..errors import SetupError
 _PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 # PySocks garbles the length of a longer one.
 _LONGEST_SOCKS_LOGIN = 127
-_HOST_AND_PORT = re.compile(r"\[(.*)\](?::(\d*))?|([^:]*):(\d*)")
+_HOST_AND_PORT = re.compile(r"\[(?P<ipv6>.*)\](?::(?P<ipv6_port>\d*))?|(?P<host>[^:]*):(?P<port>\d*)")
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 @dataclass(frozen=True)
 class Proxy:
-    """Its text is its URL without the login, which is safe to show."""
+    """A proxy. `str()` gives its URL without the login, which is safe to show."""
 
     scheme: str
     host: str
@@ -45,6 +45,7 @@ def host_and_port(server: str) -> tuple[str, int]:
 
 
 def variable(name: str) -> str:
+    """Read a proxy variable, whose name may be in upper or lower case."""
     return (os.environ.get(name.upper()) or os.environ.get(name.lower()) or "").strip()
 
 
@@ -62,7 +63,7 @@ def from_environment(server: str) -> Proxy | None:
 
 
 def parse(text: str, source: str) -> Proxy:
-    """A proxy's URL, in which `http://` may be left out. `source` says where it was found."""
+    """Read a proxy's URL, in which `http://` may be left out. `source` says where it was found."""
     # pytest would print this frame's arguments, and so the password.
     __tracebackhide__ = True
 
@@ -105,7 +106,8 @@ def _exempts(rule: str, host: str, port: int) -> bool:
         return address is not None and _is_in_network(address, rule)
     parts = _HOST_AND_PORT.fullmatch(rule)
     if parts:
-        rule, only_port = parts[1] or parts[3] or "", parts[2] or parts[4]
+        rule = parts["ipv6"] or parts["host"] or ""
+        only_port = parts["ipv6_port"] or parts["port"]
         if only_port and only_port != str(port):
             return False
     if address:

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Busy(Rejected):
-    """A refusal that says when to come back."""
+    """A refusal with a Retry-After of this many seconds."""
 
     seconds = 0.0
 
@@ -39,7 +39,7 @@ def is_transient(error: BaseException) -> bool:
 
 
 def with_retry_after(refusal: Rejected, retry_after: str | None) -> Rejected:
-    """`Busy`, if the refusal is transient and `retry_after` holds seconds or a date."""
+    """Turn a transient refusal into a `Busy`, if `retry_after` holds seconds or a date."""
     if not retry_after or not is_transient(refusal):
         return refusal
     try:
@@ -57,7 +57,7 @@ def asked_pause(state: tenacity.RetryCallState) -> float:
 
 
 def until_deadline(attempt: Callable[[], T], after: Callable[[BaseException], bool]) -> T:
-    """Try again after such failures. A pause that would pass the deadline is not begun."""
+    """Call `attempt` again after each failure that `after` accepts, until the deadline is near."""
 
     def pause(state: tenacity.RetryCallState) -> float:
         return max(_BACK_OFF(state), asked_pause(state))

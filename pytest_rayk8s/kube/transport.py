@@ -30,6 +30,8 @@ DEFAULT_TIMEOUT = 30.0
 Query = Mapping[str, Any]
 # A cluster's clock counts as ours unless it is further off than its one-second stamps can explain.
 _SKEW = 3.0
+#: Not zero, because zero means that the server's clock has not been read yet.
+_NO_SKEW = 1e-9
 _CONNECT_TIMEOUT = 10.0
 T = TypeVar("T")
 
@@ -42,11 +44,11 @@ class Response(NamedTuple):
 class Stream:
     """A response that is read as it comes, and that another thread may close."""
 
-    def __init__(self, response: Any, quiet_for: float) -> None:
+    def __init__(self, response: Any, idle_timeout: float) -> None:
         self._response = response
         self._socket = response.connection.reading if response.connection else None
         if self._socket:
-            self._socket.settimeout(quiet_for)
+            self._socket.settimeout(idle_timeout)
 
     def lines(self) -> Iterator[bytes]:
         rest = b""
@@ -65,7 +67,7 @@ class Stream:
         if sock:
             # An error only says that it is closed already.
             with contextlib.suppress(OSError):
-                # Below the TLS layer, which the reading thread is still inside.
+                # Shut down the plain socket: the reading thread is still inside the TLS layer.
                 socket.socket.shutdown(sock, socket.SHUT_RDWR)
 
 
@@ -95,16 +97,17 @@ class Transport:
         return attempt(self._headers(self.connection.credentials(deadline.left())))
 
     def with_retry_after(self, refusal: Rejected, retry_after: str | None) -> Rejected:
-        if not self.connection.heeds_retry_after:
+        if not self.connection.obeys_retry_after:
             return refusal
         return retries.with_retry_after(refusal, retry_after)
 
     def url(self, path: str, query: Query | None = None) -> str:
         given = {name: value for name, value in (query or {}).items() if value is not None}
-        return self.connection.server + path + (f"?{urlencode(given, doseq=True)}" if given else "")
+        url = self.connection.server + path
+        return f"{url}?{urlencode(given, doseq=True)}" if given else url
 
     def request(self, method: str, path: str, **options: Any) -> bytes:
-        """The response's body. The options are those of `exchange`."""
+        """Like `exchange`, but return only the response's body."""
         return self.exchange(method, path, **options).data
 
     def exchange(
@@ -118,7 +121,10 @@ class Transport:
         timeout: float = DEFAULT_TIMEOUT,
         retry: bool = True,
     ) -> Response:
-        """End by `timeout` or the present deadline. With `retry`, transient failures are tried until then."""
+        """Send a request, and end by `timeout` or by the current deadline.
+
+        With `retry`, a transient failure is tried again until then.
+        """
         data = None if body is None else encode(body)
         sent = {"Content-Type": "application/json", **(headers or {})}
         url = self.url(path, query)
@@ -128,11 +134,11 @@ class Transport:
             )
         return Response(response.status, bytes(response.data))
 
-    def stream(self, path: str, query: Query, headers: Mapping[str, str], quiet_for: float) -> Stream:
-        """Open a long response. It counts as broken after `quiet_for` seconds of silence."""
+    def stream(self, path: str, query: Query, headers: Mapping[str, str], idle_timeout: float) -> Stream:
+        """Open a long response. It counts as broken after `idle_timeout` seconds of silence."""
         with deadline.within(_CONNECT_TIMEOUT):
             response = self._send("GET", self.url(path, query), None, headers, preload=False)
-        return Stream(response, quiet_for)
+        return Stream(response, idle_timeout)
 
     def _headers(self, credentials: Credentials) -> dict[str, str]:
         headers = {"User-Agent": "pytest-rayk8s"}
@@ -142,12 +148,15 @@ class Transport:
             headers["Impersonate-User"] = self.impersonate
         return headers
 
-    def _present_pools(self) -> urllib3.PoolManager:
-        """An open connection keeps the certificate that it began with, so a new one needs new pools."""
+    def _current_pools(self) -> urllib3.PoolManager:
+        """Return the connection pools.
+
+        A renewed certificate needs new ones, since open connections keep the old.
+        """
         with self._lock:
             tls = self.connection.tls
             if tls is not self._tls:
-                # Other threads may be about to use the present ones, which so stay open until next time.
+                # Other threads may be about to use the old pools, so those stay open until the next renewal.
                 _close(self._retired)
                 self._retired, self._pools = self._pools, _new_pools(self.connection)
                 self._tls = tls
@@ -167,7 +176,7 @@ class Transport:
         if not left:
             raise Unreachable(f"no time was left to ask the API server at {self.connection.server}")
         try:
-            response = self._present_pools().urlopen(
+            response = self._current_pools().urlopen(
                 method,
                 url,
                 body=data,
@@ -193,7 +202,7 @@ class Transport:
         if date and not self.skew:
             with logged("read the API server's clock", ValueError):
                 ahead = parsedate_to_datetime(date).timestamp() + 0.5 - time.time()
-                self.skew = ahead if abs(ahead) > _SKEW else 1e-9
+                self.skew = ahead if abs(ahead) > _SKEW else _NO_SKEW
 
 
 def _new_pools(connection: Connection) -> urllib3.PoolManager:
@@ -202,7 +211,8 @@ def _new_pools(connection: Connection) -> urllib3.PoolManager:
     if connection.server.startswith("https:"):
         tls = connection.new_tls()
         # urllib3 1 withholds an IP address from the TLS layer, and then checks the name itself.
-        tls.check_hostname &= not getattr(urllib3, "__version__", "").startswith("1.")
+        if getattr(urllib3, "__version__", "").startswith("1."):
+            tls.check_hostname = False
         options |= {"ssl_context": tls, "cert_reqs": tls.verify_mode}
         if connection.server_name:
             options["server_hostname"] = connection.server_name
@@ -225,14 +235,15 @@ def _close(pools: urllib3.PoolManager | None) -> None:
 
 
 def refusal_from(status: int, body: bytes) -> Rejected:
+    """Turn the API server's error response into a `Rejected`."""
     try:
-        said = json.loads(body)
+        status_object = json.loads(body)
     except ValueError:
-        said = {"message": body.decode(errors="replace").strip()[:500]}
+        status_object = {"message": body.decode(errors="replace").strip()[:500]}
     conflicts = []
-    for cause in fields.items(said, "details.causes"):
+    for cause in fields.items(status_object, "details.causes"):
         manager = re.match(r'conflict with "([^"]*)"', fields.text(cause, "message"))
         if manager:
             conflicts.append((manager[1], fields.text(cause, "field")))
-    message = fields.text(said, "message") or f"HTTP {status}"
-    return Rejected(message, status, fields.text(said, "reason"), tuple(conflicts))
+    message = fields.text(status_object, "message") or f"HTTP {status}"
+    return Rejected(message, status, fields.text(status_object, "reason"), tuple(conflicts))

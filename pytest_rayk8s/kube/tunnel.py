@@ -1,4 +1,4 @@
-"""A socket that leads to the API server through its proxy, opened within the present deadline."""
+"""A socket that leads to the API server through its proxy, opened within the current deadline."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Tunnel:
         self._target = host_and_port(server)
 
     def open(self) -> socket.socket:
-        """An ordinary socket, whatever the proxy's kind, with the time that is left as its time-out."""
+        """Return an ordinary socket, whatever the kind of proxy. Its time-out is the time that is left."""
         with deadline.within(_CONNECT_TIMEOUT):
             try:
                 sock = self._by_socks() if self.proxy.is_socks else self._by_connect()
@@ -123,14 +123,17 @@ class _SocksSocket(socks.socksocket):  # type: ignore[misc, unused-ignore]
 
 
 def _without_tls(sock: socket.socket) -> socket.socket:
-    """`ssl` cannot wrap a socket twice, so the server's TLS gets one end of a pair."""
+    """Return a plain socket that is spliced to this TLS one, because `ssl` cannot wrap a socket twice."""
     near, far = socket.socketpair()
     threading.Thread(target=splice, args=(far, sock), name="rayk8s-tunnel", daemon=True).start()
     return near
 
 
 def splice(one: socket.socket, other: socket.socket) -> None:
-    """Carry bytes both ways until either side ends, and close both. A full side holds up only its own way."""
+    """Copy bytes both ways until either side ends, and close both.
+
+    One slow direction does not hold up the other.
+    """
     peers = {one: other, other: one}
     unsent = {one: b"", other: b""}
     with one, other, logged("go on carrying a connection through the proxy", OSError):

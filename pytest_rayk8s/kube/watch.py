@@ -18,7 +18,7 @@ from .transport import Stream
 
 # The server ends a watch after this long, so more silence than that means a dead connection.
 _WATCH_SECONDS = 300
-# Waits are blind during a pause, so no Retry-After may stop a watch for good.
+# A wait sees nothing during a pause, so a longer Retry-After is cut to this.
 _LONGEST_PAUSE = 60
 _BACK_OFF = tenacity.wait_exponential(multiplier=0.05, max=1)
 
@@ -51,7 +51,10 @@ class Watch:
         return self
 
     def cut(self) -> None:
-        """Drop a connection that seems to have gone deaf. The watch resumes where it was."""
+        """Drop the connection, for instance if it delivers nothing any more.
+
+        The watch resumes where it was.
+        """
         stream = self._stream
         if stream:
             stream.close()
@@ -78,6 +81,7 @@ class Watch:
         self._stopped.wait(seconds)
 
     def _report(self, error: BaseException) -> bool:
+        """Tell the listener of a break. Always returns True, so that the watch is tried again."""
         if not _can_resume_after(error):
             self._version = ""
         if isinstance(error, Exception) and not self._stopped.is_set():

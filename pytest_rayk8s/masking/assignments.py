@@ -5,14 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from .names import ends_secret, is_harmless, is_word, looks_secret, secret_names
+from .names import ends_secret, is_not_a_secret, is_word, looks_secret, secret_names
 from .spans import MASK, Span
 
 _QUOTE = r"""\\{0,7}["']"""
+#: A name and its sign, as in `TOKEN=`, `"token": ` or `env["TOKEN"] = `.
 _ASSIGNED = re.compile(
     rf"(?P<name>[\w.-]+)(?P<closed>{_QUOTE}\]?)?[ \t]*(?P<sign>=>|:=|=(?!=)|:(?!:|//))(?P<gap>[ \t]*)"
 )
+#: A flag whose value is the next word, as in `--token abc` or `"--token", "abc"`.
 _FLAG = re.compile(rf"--[\w.-]+(?:[ \t]+|{_QUOTE}, ?(?={_QUOTE}))(?!(?:{_QUOTE})?--)")
+# An entry of a container's `env`, up to its value.
 # The first letter of "name" is left out: it has two cases, and a fixed start is much faster to find.
 _ENV = re.compile(
     rf"ame(?:{_QUOTE})?: ?(?:{_QUOTE})?(?P<name>[\w.-]+)(?:{_QUOTE})?(?:[,\s]|\\n){{1,80}}"
@@ -28,6 +31,7 @@ _NOUNS = frozenset({"secret", "token", "credential", "credentials", "auth"})
 
 
 def assigned(text: str) -> Iterator[Span]:
+    """Yield the span of each value that the text gives to a secret-looking name."""
     env_entries = (match for match in _ENV.finditer(text) if looks_secret(match["name"]))
     for matches in (_assignments(text), env_entries):
         done = 0
@@ -35,7 +39,7 @@ def assigned(text: str) -> Iterator[Span]:
             # Skipping what lies inside a value keeps the time linear.
             if match.end() >= done:
                 start, done = _value_after(match)
-                if not is_harmless(text[start:done]):
+                if not is_not_a_secret(text[start:done]):
                     yield start, done
 
 
@@ -50,14 +54,16 @@ def _assignments(text: str) -> Iterator[re.Match[str]]:
 
 
 def _value_after(match: re.Match[str]) -> Span:
-    """Where the value is. The span is empty if there is none."""
+    """Return the span of the value that follows a match. It is empty if there is no value."""
     text, start = match.string, match.end()
     opening = _OPENING.match(text, start)
     if opening:
         return opening.end(), _end_of_quoted(opening)
     opens_block = text.startswith(("{", "[", "|", ">"), start) and not text.startswith(MASK, start)
     is_colon = match.groupdict().get("sign") == ":"
-    bare = None if opens_block and is_colon else _BARE.match(text, start)
+    if opens_block and is_colon:
+        return start, start
+    bare = _BARE.match(text, start)
     if not bare:
         return start, start
     if is_colon and not match["closed"]:
@@ -66,18 +72,20 @@ def _value_after(match: re.Match[str]) -> Span:
             return (_REST_OF_LINE.match(text, start) or bare).span()
         if _is_prose(match, bare):
             return start, start
-    if is_harmless(bare[0].rstrip("}]")):
+    if is_not_a_secret(bare[0].rstrip("}]")):
         return bare.end(), bare.end()
     return bare.span()
 
 
 def _end_of_quoted(opening: re.Match[str]) -> int:
-    escapes, quote = len(opening[1]), opening[2]
+    escapes = len(opening[1])
+    quote = opening[2]
     for closing in _CLOSING.finditer(opening.string, opening.end()):
-        if closing[2] in "\r\n":
+        backslashes, character = closing.groups()
+        if character in "\r\n":
             return closing.start(2)
         # Each level of escaping doubles the backslashes, and adds one before a quote.
-        if closing[2] == quote and len(closing[1]) % (2 * escapes + 2) == escapes:
+        if character == quote and len(backslashes) % (2 * escapes + 2) == escapes:
             return closing.start(2) - escapes
     return len(opening.string)
 
@@ -91,7 +99,7 @@ def _starts_line(match: re.Match[str]) -> bool:
 
 
 def _is_part_of_a_name(match: re.Match[str]) -> bool:
-    """As in the image `token-server:1.2`, or in `Pod/token-server: Running`."""
+    """Whether the colon assigns nothing, as in `token-server:1.2` or `Pod/token-server: Running`."""
     if match["sign"] != ":" or match["closed"]:
         return False
     in_path = _before(match).endswith("/")
@@ -101,7 +109,7 @@ def _is_part_of_a_name(match: re.Match[str]) -> bool:
 
 
 def _is_prose(match: re.Match[str], value: re.Match[str]) -> bool:
-    """As in `cannot fetch token: connection refused`."""
+    """Whether the colon is part of a sentence, as in `cannot fetch token: connection refused`."""
     name = match["name"].lower()
     if "pass" in name or not is_word(value[0].rstrip(":.")):
         return False

@@ -12,7 +12,7 @@ _ANYWHERE = re.compile(r"(##(?:vso)?)\[", re.I)
 
 
 def inert(text: str) -> str:
-    """The text with a backslash in whatever GitHub Actions or Azure Pipelines would take for a command."""
+    """Put a backslash into whatever GitHub Actions or Azure Pipelines would take for a command."""
     if "::" in text:
         text = _AT_LINE_START.sub(r"\1\\::", text)
     return _ANYWHERE.sub(r"\1\\[", text)

@@ -10,17 +10,21 @@ _DEEPEST = 50
 
 
 def parse(text: str) -> Any:
-    """What the text holds, or None. Most strings are neither JSON nor YAML, so that is no error."""
+    """Return what the text holds, or None. Most strings are neither JSON nor YAML, so that is no error."""
     if len(text) > _LONGEST or ":" not in text:
         return None
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
-        return _parse_yaml(text) if ": " in text or ":\n" in text else None
+        may_be_yaml = ": " in text or ":\n" in text
+        return _parse_yaml(text) if may_be_yaml else None
 
 
 def _parse_yaml(text: str) -> Any:
-    """From events, since a loader crashes on deep nesting and a walk of its aliases may never end."""
+    """Build the documents from parser events.
+
+    A loader crashes on deep nesting, and a walk through its aliases may never end.
+    """
     import yaml
 
     open_nodes: list[list[Any]] = [[]]
@@ -36,7 +40,8 @@ def _parse_yaml(text: str) -> Any:
                 open_nodes.append([])
             elif isinstance(event, yaml.CollectionEndEvent):
                 items = open_nodes.pop()
-                open_nodes[-1].append(_mapping(items) if isinstance(event, yaml.MappingEndEvent) else items)
+                is_mapping = isinstance(event, yaml.MappingEndEvent)
+                open_nodes[-1].append(_mapping(items) if is_mapping else items)
             if len(open_nodes) > _DEEPEST:
                 return None
     except (yaml.YAMLError, UnicodeError):

@@ -73,6 +73,7 @@ class KnownValues:
 
 
 def _forms(value: str) -> set[str]:
+    """Return the ways in which a log may write a value: plain, escaped, percent-encoded or in base64."""
     if len(value) > _LONGEST_ENCODED:
         return {value}
     data = value.encode(errors="replace")
@@ -87,7 +88,9 @@ def _forms(value: str) -> set[str]:
 
 
 def _base64_forms(data: bytes) -> Iterator[str]:
-    """By itself, and at each of the three alignments that it can have inside longer data."""
+    """Yield the data's own base64, and the part of it that is fixed at each of three alignments in longer
+    data.
+    """
     yield base64.b64encode(data).decode()
     for shift, mixed in ((0, 0), (1, 2), (2, 3)):
         encoded = base64.b64encode(bytes(shift) + data).decode()

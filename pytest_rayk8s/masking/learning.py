@@ -14,7 +14,7 @@ from . import documents
 from .assignments import assigned
 from .known import SHORTEST
 from .messages import FREE_TEXT
-from .names import is_harmless, is_secret_flag, is_word, looks_secret, may_name_a_secret
+from .names import is_not_a_secret, is_secret_flag, is_word, looks_secret, may_name_a_secret
 from .shapes import URL_PASSWORD
 
 _DEEPEST = 100
@@ -34,15 +34,16 @@ def holds_secret(parent: Object, key: str) -> bool:
 
 
 def secret_text(value: Any) -> str:
-    """The value of a field that holds a secret, or nothing if it cannot be one."""
+    """Return the value of a secret-looking field as text, or "" if it cannot be a secret."""
     if isinstance(value, str):
-        return "" if is_harmless(value) else value
+        return "" if is_not_a_secret(value) else value
     if type(value) is int and len(str(value)) >= SHORTEST:
         return str(value)
     return ""
 
 
 def secrets_in(value: Any, depth: int = 0) -> Iterator[str]:
+    """Yield every secret in a value, at any depth."""
     if depth > _DEEPEST:
         return
     if isinstance(value, str):
@@ -52,12 +53,12 @@ def secrets_in(value: Any, depth: int = 0) -> Iterator[str]:
     elif isinstance(value, (list, tuple)):
         for before, item in zip([None, *value], value, strict=False):
             if is_secret_flag(before) and not str(item).startswith("--"):
-                yield from _named(item)
+                yield from _values_to_learn(item)
             yield from secrets_in(item, depth + 1)
 
 
 def with_lines(value: str) -> Iterator[str]:
-    """The value, and each line that would give a part of it away."""
+    """Yield the value, and each of its lines that would give a part of it away."""
     yield value
     for line in map(str.strip, value.splitlines()):
         is_common = is_word(line) or _COMMON_LINE.fullmatch(line) or not any(map(str.isalnum, line))
@@ -65,8 +66,9 @@ def with_lines(value: str) -> Iterator[str]:
             yield line
 
 
-def _named(value: Any) -> Iterator[str]:
-    for item in value if isinstance(value, list) else [value]:
+def _values_to_learn(value: Any) -> Iterator[str]:
+    items = value if isinstance(value, list) else [value]
+    for item in items:
         text = secret_text(item)
         if text and text.lower() not in _PLACEHOLDERS:
             yield from with_lines(text)
@@ -82,7 +84,7 @@ def _in_mapping(mapping: Object, depth: int) -> Iterator[str]:
         if key == "managedFields" or (key in FREE_TEXT and isinstance(item, str)):
             continue
         if holds_secret(mapping, str(key)):
-            yield from _named(item)
+            yield from _values_to_learn(item)
         if isinstance(item, str):
             if _may_hold_secrets(item):
                 yield from _in_text(item, depth)
@@ -101,9 +103,9 @@ def _in_text(text: str, depth: int) -> Iterator[str]:
         is_quoted = text[start - 1] in "\"'"
         is_code = text[start - 1] == " " and _CODE.fullmatch(text[start:end])
         if is_quoted or not is_code:
-            yield from _named(text[start:end])
+            yield from _values_to_learn(text[start:end])
     for password in URL_PASSWORD.findall(text):
-        yield from _named([password, unquote(password)])
+        yield from _values_to_learn([password, unquote(password)])
     yield from secrets_in(documents.parse(text), depth + 1)
 
 

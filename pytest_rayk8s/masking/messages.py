@@ -1,4 +1,4 @@
-"""The free text in an object, which may quote anything, as against the fields that rules decide by."""
+"""The free text in an object. It may quote anything, unlike the fields by which rules decide."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ FREE_TEXT = frozenset({"message", "note", "error", "lastError", "errorMessage"})
 
 def has_messages(obj: Object) -> bool:
     """Whether there is any text for `Redactor.messages` to look at."""
-    return any(_holds_text(obj.get(key), key) for key in _places(obj))
+    return any(_holds_text(obj.get(key), key) for key in _fields_with_text(obj))
 
 
 def rewrite_messages(obj: Object, rewrite: Callable[[str], str]) -> Object:
-    """The same object if nothing changes, or else a copy that shares what did not change."""
-    for key in _places(obj):
+    """Return a copy with its free text rewritten, or the same object if nothing changes."""
+    for key in _fields_with_text(obj):
         if _holds_text(obj.get(key), key):
             rewritten = _rewritten(obj[key], key, rewrite)
             if rewritten != obj[key]:
@@ -25,7 +25,7 @@ def rewrite_messages(obj: Object, rewrite: Callable[[str], str]) -> Object:
     return obj
 
 
-def _places(obj: Object) -> tuple[str, ...]:
+def _fields_with_text(obj: Object) -> tuple[str, ...]:
     return ("status", "message", "note") if obj.get("kind") == "Event" else ("status",)
 
 

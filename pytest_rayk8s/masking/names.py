@@ -1,4 +1,4 @@
-"""Telling by a name that its value is a secret, and by a value that it is none."""
+"""Which names suggest that their value is a secret, and which values cannot be one."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def may_name_a_secret(text: str) -> bool:
 
 
 def secret_names(text: str) -> Iterator[re.Match[str]]:
-    """Only words with a hint in them are looked at, since most of a log has none."""
+    """Yield each secret-looking name in a text. Only words that hold a hint are tested, which is faster."""
     # This is the one letter whose lower case is longer, which would shift every position.
     lowered = text.replace("\u0130", "I").lower()
     done = 0
@@ -65,11 +65,11 @@ def secret_names(text: str) -> Iterator[re.Match[str]]:
                 yield name
 
 
-def is_harmless(value: str) -> bool:
-    """A switch, or the variable or file that holds the secret."""
-    return (
-        not value or value.lower() in _SWITCHES or bool(_VARIABLE.fullmatch(value) or _PATH.fullmatch(value))
-    )
+def is_not_a_secret(value: str) -> bool:
+    """Whether a value is empty, a switch, or the name of the variable or file that holds the secret."""
+    if not value or value.lower() in _SWITCHES:
+        return True
+    return bool(_VARIABLE.fullmatch(value) or _PATH.fullmatch(value))
 
 
 def is_word(text: str) -> bool:

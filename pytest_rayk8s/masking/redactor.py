@@ -46,12 +46,14 @@ class Redactor:
 
     def learn(self, value: Any) -> None:
         """Note the secrets in an object, however deeply it wraps other objects."""
-        for obj in value if isinstance(value, list) else [value]:
+        objects = value if isinstance(value, list) else [value]
+        for obj in objects:
             self._object_names.add(fields.text(obj, "metadata.name"))
         for secret in secrets_in(value):
             self._known.add(secret)
 
     def text(self, text: str) -> str:
+        """Return the text with its secrets masked."""
         # A mask changes what its neighbours look like, so look again until nothing more is found.
         for _ in range(_MOST_ROUNDS):
             masked = self._mask_once(text)
@@ -70,7 +72,7 @@ class Redactor:
         return cover(text, spans + [mask.span() for mask in _MASKS.finditer(text)])
 
     def messages(self, obj: Object) -> Object:
-        """The object with its free text masked. It is the very same object if there was nothing to mask."""
+        """Return the object with its free text masked, or the same object if there was nothing to mask."""
         return rewrite_messages(obj, self.text)
 
     def verdict(self, verdict: Verdict) -> Verdict:
@@ -80,7 +82,10 @@ class Redactor:
         )
 
     def value(self, value: Any, name: str = "") -> Any:
-        """A copy of an object without its secrets. What identifies objects stays, so that it replays."""
+        """Return a copy of an object without its secrets.
+
+        What identifies objects stays, so that it replays.
+        """
         self.learn(value)
         return self._copy(value, name)
 

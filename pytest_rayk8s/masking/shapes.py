@@ -26,6 +26,7 @@ _KEY_HEADERS = ("Proc-Type:", "DEK-Info:")
 
 
 def shaped(text: str) -> Iterator[Span]:
+    """Yield the span of each secret that has a well-known shape."""
     for shape in _SHAPES:
         for match in shape.finditer(text):
             yield match.span(1)
@@ -33,25 +34,29 @@ def shaped(text: str) -> Iterator[Span]:
 
 
 def _private_keys(text: str) -> Iterator[Span]:
-    """Whole keys, and what is left of one when a log was cut in the middle of it."""
+    """Yield each private key, and what is left of one where a log was cut in the middle of it."""
     markers = list(_KEY_MARKER.finditer(text))
-    for before, marker, after in zip([None, *markers], markers, [*markers[1:], None], strict=False):
+    previous = [None, *markers]
+    following = [*markers[1:], None]
+    for before, marker, after in zip(previous, markers, following, strict=False):
         if marker[1] == "BEGIN" and after and after[1] == "END":
             yield marker.start(), after.end()
         elif marker[1] == "BEGIN":
-            lines = text[marker.end() : after.start() if after else len(text)].split("\n")
-            yield marker.start(), marker.end() + _length_of_key(lines, sure=1)
+            end = after.start() if after else len(text)
+            lines = text[marker.end() : end].split("\n")
+            yield marker.start(), marker.end() + _length_of_key(lines, certain_lines=1)
         elif not before or before[1] == "END":
-            lines = text[before.end() if before else 0 : marker.start()].split("\n")
+            start = before.end() if before else 0
+            lines = text[start : marker.start()].split("\n")
             # A key's last line may be too short to tell, but is right above the marker.
-            yield marker.start() - _length_of_key(reversed(lines), sure=2), marker.end()
+            yield marker.start() - _length_of_key(reversed(lines), certain_lines=2), marker.end()
 
 
-def _length_of_key(lines: Iterable[str], sure: int) -> int:
-    """How far a key reaches from its marker, whose own line comes first."""
+def _length_of_key(lines: Iterable[str], certain_lines: int) -> int:
+    """Count the characters of a key, going away from its marker. The first `certain_lines` always count."""
     length = seen = -1
     for number, line in enumerate(lines):
-        if number >= sure and not _may_be_in_key(line):
+        if number >= certain_lines and not _may_be_in_key(line):
             break
         seen += len(line) + 1
         if number == 0 or line.strip():

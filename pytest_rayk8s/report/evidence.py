@@ -7,7 +7,7 @@ import json
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -49,6 +49,8 @@ class Finding:
 
 @dataclass
 class Case:
+    """All that is needed to write one test's evidence."""
+
     test: str
     diagnosis: str
     platform: str
@@ -64,13 +66,13 @@ class Case:
 
 
 def folder_name(test_id: str) -> str:
-    """Readable, safe on any file system and in a CI artifact, and different for different tests."""
+    """Return a name that is readable, safe on any file system, and different for each test."""
     name = re.sub(r"[^A-Za-z0-9_]+", "-", test_id.partition("::")[2] or test_id)[:80].strip("-") or "test"
     return f"{name}-{hashlib.sha256(test_id.encode(errors='replace')).hexdigest()[:6]}"
 
 
 def begin(folder: Path) -> None:
-    """Only evidence of an earlier run is ever replaced."""
+    """Create the folder. An existing one is emptied only if it holds the evidence of an earlier run."""
     if (folder / INDEX).is_file():
         shutil.rmtree(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -83,8 +85,15 @@ def write_index(folder: Path, test: str, diagnosis: str, **facts: object) -> Non
 
 
 class Collector:
+    """Writes one test's evidence.
+
+    A part that fails is noted in `gaps`, and the other parts are still written.
+    """
+
     def __init__(self, case: Case, folder: Path) -> None:
-        self._case, self._folder, self._store = case, folder, case.observer.store
+        self._case = case
+        self._folder = folder
+        self._store = case.observer.store
         self._deadline = time.monotonic() + TIME_LIMIT
         self._texts: dict[str, str] = {}
         #: What could not be collected, or was cut.
@@ -116,7 +125,9 @@ class Collector:
                 step()
             except Exception as error:
                 self.gaps.append(case.redactor.text(f"{name}: {error!r}"))
-        found = verdict and {"state": verdict.state, "reason": verdict.reason, "culprit": verdict.culprit}
+        found = None
+        if verdict:
+            found = {"state": verdict.state, "reason": verdict.reason, "culprit": verdict.culprit}
         facts = {"platform": case.platform, "namespace": case.namespace, "verdict": found, "gaps": self.gaps}
         write_index(self._folder, case.test, diagnosis, **facts)
 
@@ -136,34 +147,37 @@ class Collector:
     def _timeline(self, raw: list[bytes], now: float) -> None:
         finding = self._case.finding
         lines: list[Object] = [json.loads(line) for line in raw]
-        decisive = finding.wait if finding else ""
+        wait_id = finding.wait if finding else ""
         if finding and finding.faults:
             # No wait saw it, so replay is given one that begins as the error does.
-            fault, decisive = finding.faults[0], "unheard"
+            fault = finding.faults[0]
+            wait_id = "unheard"
             spec = WaitSpec(self._case.namespace, (fault.root,), only_culprit=str(fault.cause.culprit))
-            wait = {"time": fault.time, **to_json(WaitBegan(decisive, spec))}
+            wait = {"time": fault.time, **to_json(WaitBegan(wait_id, spec))}
             lines = sorted([*lines, wait], key=lambda line: line["time"])
         if sum(map(len, raw)) > MOST_FILE_BYTES:
             self.gaps.append("timeline: too long, so its older part has only each object's last version")
-            lines = _thinned(lines, raw)
-        header = {"time": lines[0]["time"] if lines else now, "type": "HEADER", "format": timeline.FORMAT}
-        lines = [header | {"wait": decisive or None}, *lines, {"time": now, "type": "BOOKMARK"}]
+            lines = _shortened_timeline(lines, raw)
+        began = lines[0]["time"] if lines else now
+        header = {"time": began, "type": "HEADER", "format": timeline.FORMAT, "wait": wait_id or None}
+        lines = [header, *lines, {"time": now, "type": "BOOKMARK"}]
         with (self._folder / "timeline.jsonl").open("w") as file:
             for line in lines:
                 stamped = line | {"time": fields.format_time(line["time"], precise=True)}
                 file.write(json.dumps(self._case.redactor.value(stamped)) + "\n")
 
     def _objects(self, entries: list[Entry]) -> None:
-        objects, room = [], MOST_FILE_BYTES
+        objects = []
+        size = 0
         for entry in entries:
             objects.append(self._case.redactor.value(entry.object))
-            if (room := room - len(json.dumps(objects[-1]))) < 0:
+            size += len(json.dumps(objects[-1]))
+            if size > MOST_FILE_BYTES:
                 self.gaps.append(f"objects: only {len(objects)} of {len(entries)} fit")
                 break
         dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-        self._write(
-            "objects.yaml", yaml.dump({"apiVersion": "v1", "kind": "List", "items": objects}, Dumper=dumper)
-        )
+        listing = {"apiVersion": "v1", "kind": "List", "items": objects}
+        self._write("objects.yaml", yaml.dump(listing, Dumper=dumper))
         events = sorted(_event_line(entry) for entry in entries if entry.key.kind in EVENT_KINDS)
         self._write_log("events.txt", "".join(events))
 
@@ -171,26 +185,31 @@ class Collector:
         self, entries: list[Entry], departed: list[Entry], saved: dict[tuple[str, str], str]
     ) -> None:
         finding = self._case.finding
-        blamed = (
-            {cause.culprit.uid for cause in finding.error.verdict.causes if cause.culprit}
-            if finding
-            else set()
-        )
-        gone = [pod for pod in departed if any(uid == pod.uid for uid, _ in saved)]
-        pods = sorted((e for e in entries + gone if e.key.kind == POD), key=lambda pod: pod.uid not in blamed)
+        causes = finding.error.verdict.causes if finding else ()
+        culprits = {cause.culprit.uid for cause in causes if cause.culprit}
+        with_saved_log = {uid for uid, _ in saved}
+        gone = [pod for pod in departed if pod.uid in with_saved_log]
+        pods = [entry for entry in entries + gone if entry.key.kind == POD]
+        # Culprits come first, in case there are too many pods.
+        pods.sort(key=lambda pod: pod.uid not in culprits)
         if len(pods) > MOST_PODS:
             self.gaps.append(f"pod logs: only those of {MOST_PODS} of {len(pods)} pods")
         for pod in pods[:MOST_PODS]:
             for status in pod.items("status.initContainerStatuses") + pod.items("status.containerStatuses"):
-                container = fields.text(status, "name")
-                name, crash = f"logs/{pod.name}/{container}", saved.get((pod.uid, container), "")
-                ran_before = bool(fields.mapping(status, "lastState"))
-                current = "" if pod in gone else self._fetch(pod, container, previous=False)
-                self._write_log(f"{name}.log", current or ("" if ran_before else crash))
-                if ran_before:
-                    self._write_log(
-                        f"{name}.previous.log", self._fetch(pod, container, previous=True) or crash
-                    )
+                crash_log = saved.get((pod.uid, fields.text(status, "name")), "")
+                self._container_logs(pod, status, crash_log, is_gone=pod in gone)
+
+    def _container_logs(self, pod: Entry, status: Object, crash_log: str, *, is_gone: bool) -> None:
+        """`crash_log` was saved when the container exited, and stands in if that run's log has gone."""
+        container = fields.text(status, "name")
+        name = f"logs/{pod.name}/{container}"
+        current = "" if is_gone else self._fetch(pod, container, previous=False)
+        if not fields.mapping(status, "lastState"):
+            self._write_log(f"{name}.log", current or crash_log)
+            return
+        self._write_log(f"{name}.log", current)
+        previous = self._fetch(pod, container, previous=True)
+        self._write_log(f"{name}.previous.log", previous or crash_log)
 
     def _operator_logs(self, operators: list[Operator]) -> None:
         for name, path in self._case.log_files.items():
@@ -199,19 +218,20 @@ class Collector:
                 self._write_log(f"operators/{name}.log", file.read().decode(errors="replace"))
         for operator in operators:
             pod = pod_of(operator, self._store)
-            if pod:
-                container = fields.text(pod.items("spec.containers")[0], "name")
-                self._write_log(
-                    f"operators/{operator.name}.log", self._fetch(pod, container, False, self._case.began)
-                )
-                if any(fields.mapping(each, "lastState") for each in pod.items("status.containerStatuses")):
-                    self._write_log(
-                        f"operators/{operator.name}.previous.log", self._fetch(pod, container, True)
-                    )
+            if not pod:
+                continue
+            container = fields.text(pod.items("spec.containers")[0], "name")
+            current = self._fetch(pod, container, previous=False, since=self._case.began)
+            self._write_log(f"operators/{operator.name}.log", current)
+            if any(fields.mapping(each, "lastState") for each in pod.items("status.containerStatuses")):
+                previous = self._fetch(pod, container, previous=True)
+                self._write_log(f"operators/{operator.name}.previous.log", previous)
 
-    def _fetch(self, pod: Entry, container: str, previous: bool, since: float = 0) -> str:
-        if (left := self._deadline - time.monotonic()) <= 0 or self._store.fatal:
-            if (gap := "logs: the API server gave no more in time") not in self.gaps:
+    def _fetch(self, pod: Entry, container: str, *, previous: bool, since: float = 0) -> str:
+        left = self._deadline - time.monotonic()
+        if left <= 0 or self._store.fatal:
+            gap = "logs: the API server gave no more in time"
+            if gap not in self.gaps:
                 self.gaps.append(gap)
             return ""
         seconds = int(time.time() - since) + 2 if since else None
@@ -230,19 +250,28 @@ def _event_line(event: Entry) -> str:
     return f"{when}  {event.text('type'):<7}  {about}  {event.text('reason')}: {event.text('message')}\n"
 
 
-def _thinned(lines: list[Object], raw: list[bytes]) -> list[Object]:
-    """The newest lines whole and, before them, only what is needed to know the state."""
-    room, whole = MOST_FILE_BYTES // 2, 0
-    while (room := room - len(raw[-1 - whole])) > 0:
-        whole += 1
-    older, newer = lines[: len(lines) - whole], lines[len(lines) - whole :]
-    return [*reversed(list(_last_versions(older))), *newer]
+def _shortened_timeline(lines: list[Object], raw: list[bytes]) -> list[Object]:
+    """Keep the newest lines whole, and of the older ones only each object's last version."""
+    size = 0
+    cut = len(lines)
+    for stored in reversed(raw):
+        size += len(stored)
+        if size >= MOST_FILE_BYTES // 2:
+            break
+        cut -= 1
+    return _last_versions(lines[:cut]) + lines[cut:]
 
 
-def _last_versions(lines: list[Object]) -> Iterator[Object]:
+def _last_versions(lines: list[Object]) -> list[Object]:
+    """Drop events, deleted objects and all but the last version of the rest. Other lines stay."""
+    kept = []
     seen = set()
     for line in reversed(lines):
         uid = fields.text(line, "object.metadata.uid")
-        if not uid or (uid not in seen and line["type"] != "DELETED" and line["object"]["kind"] != "Event"):
-            yield line
-        seen.add(uid)
+        if not uid:
+            kept.append(line)
+        elif uid not in seen:
+            seen.add(uid)
+            if line["type"] != "DELETED" and line["object"]["kind"] != "Event":
+                kept.append(line)
+    return kept[::-1]

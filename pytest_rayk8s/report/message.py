@@ -19,12 +19,11 @@ _VERBS = {"error": "failed", "blocked": "is blocked", "waiting": "is still waiti
 
 def headline(outcome: Outcome, spec: WaitSpec, timed: bool = True) -> str:
     verdict = outcome.verdict
-    subject = verdict.chain[0] if verdict.chain else ", ".join(map(str, spec.targets))
-    subject = subject or (f"namespace {spec.namespace}" if spec.namespace else "the input")
+    subject = _subject(verdict, spec)
     after = f" after {outcome.elapsed:.1f}s" if timed else ""
     if outcome.ending == "met":
-        reached = {"ready": "is ready", "succeeded": "has succeeded", "failed": "has failed"}
-        return f"{subject} {reached.get(spec.goal, f'is {spec.goal}')}{after}"
+        verb = "has" if spec.goal in ("succeeded", "failed") else "is"
+        return f"{subject} {verb} {spec.goal}{after}"
     if outcome.ending == "lapsed":
         return f"{subject} was not {spec.goal}{after} of {spec.idle_period:g}s: {verdict.reason}"
     if outcome.ending == "unwatched":
@@ -36,6 +35,14 @@ def headline(outcome: Outcome, spec: WaitSpec, timed: bool = True) -> str:
     return f"{subject} {_VERBS[verdict.state]}{after}: {verdict.reason}"
 
 
+def _subject(verdict: Verdict, spec: WaitSpec) -> str:
+    if verdict.chain:
+        return str(verdict.chain[0])
+    if spec.targets:
+        return ", ".join(map(str, spec.targets))
+    return f"namespace {spec.namespace}" if spec.namespace else "the input"
+
+
 def describe(title: str, verdict: Verdict, log: str = "", notes: Iterable[str] = ()) -> str:
     lines = [title]
     if verdict.state != "ready":
@@ -45,13 +52,14 @@ def describe(title: str, verdict: Verdict, log: str = "", notes: Iterable[str] =
         if len(rest) > _MOST_CAUSES:
             lines.append(f"and {len(rest) - _MOST_CAUSES} more causes")
         lines += _log(verdict, log)
-        if hint := hint_for(verdict, log):
+        hint = hint_for(verdict, log)
+        if hint:
             lines.append(f"hint: {hint}")
     return plain("\n  ".join([*map(_shortened, lines), *notes]))
 
 
 def _shortened(text: str) -> str:
-    """An operator may put megabytes into a message. The cause is usually at one of its ends."""
+    """Cut the middle out of a very long line. The cause is usually at one of its ends."""
     if len(text) <= 2 * _KEPT_AT_EACH_END:
         return text
     left_out = len(text) - 2 * _KEPT_AT_EACH_END
@@ -59,43 +67,53 @@ def _shortened(text: str) -> str:
 
 
 def _grouped(causes: list[Verdict]) -> list[list[Verdict]]:
-    """Causes that differ only in names and counts belong together."""
+    """Group the causes that differ only in names and counts."""
     groups: dict[tuple[str, ...], list[Verdict]] = {}
     for cause in causes:
-        kind, name = (cause.culprit.kind, cause.culprit.name) if cause.culprit else ("", "")
-        gist = re.sub(r"(?<!code )\b\d+\b", "", cause.message.replace(name, "") if name else cause.message)
-        groups.setdefault((cause.state, cause.reason, kind, gist.split(";")[0]), []).append(cause)
+        kind = ""
+        message, _, _ = cause.message.partition(";")
+        if cause.culprit:
+            kind = cause.culprit.kind
+            message = message.replace(cause.culprit.name, "")
+        # An exit code is the one number that tells causes apart.
+        message = re.sub(r"(?<!code )\b\d+\b", "", message)
+        groups.setdefault((cause.state, cause.reason, kind, message), []).append(cause)
     return list(groups.values())
 
 
 def _chain(verdict: Verdict, count: int) -> list[str]:
     if not verdict.chain:
         return [verdict.message]
-    names = [
-        f"{'   ' * (depth - 1)}└─ {ref}" if depth else str(ref) for depth, ref in enumerate(verdict.chain)
-    ]
+    target, *below = verdict.chain
+    names = [str(target)]
+    for depth, ref in enumerate(below):
+        names.append("   " * depth + f"└─ {ref}")
     if count > 1:
         names[-1] += f" and {count - 1} more"
     width = max(map(len, names)) + 2
-    said = [ref.says for ref in verdict.chain[:-1]] + [verdict.message.replace("\n", "\n    ")]
-    return [f"{name:<{width}}{words}".rstrip() for name, words in zip(names, said, strict=True)]
+    texts = [ref.says for ref in verdict.chain[:-1]] + [verdict.message.replace("\n", "\n    ")]
+    return [f"{name:<{width}}{text}".rstrip() for name, text in zip(names, texts, strict=True)]
 
 
 def _cause(group: list[Verdict]) -> str:
     cause = group[0]
+    if not cause.culprit:
+        return f"{cause.state}: {cause.message}"
     more = f" and {len(group) - 1} more" if len(group) > 1 else ""
-    return f"{cause.state}: {f'{cause.culprit}{more}: ' if cause.culprit else ''}{cause.message}"
+    return f"{cause.state}: {cause.culprit}{more}: {cause.message}"
 
 
 def _log(verdict: Verdict, log: str) -> list[str]:
     if not log.strip():
         return []
     start = log.rfind("Traceback (most recent call last)")
-    if start >= 0 and not verdict.container:
-        title, shown = "traceback:", log[start:].strip().splitlines()[-_MOST_TRACEBACK_LINES:]
+    if verdict.container:
+        title = f"last log lines ({verdict.container}):"
+        shown = key_lines(log)
+    elif start >= 0:
+        title = "traceback:"
+        shown = log[start:].strip().splitlines()[-_MOST_TRACEBACK_LINES:]
     else:
-        title, shown = (
-            f"last log lines{f' ({verdict.container})' if verdict.container else ''}:",
-            key_lines(log),
-        )
+        title = "last log lines:"
+        shown = key_lines(log)
     return [title, *(f"  {line}" for line in shown)]
