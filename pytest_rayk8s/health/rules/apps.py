@@ -23,8 +23,9 @@ def _not_observed(obj: Subject) -> Verdict | None:
 @rule("apps", "Deployment", runs_pods=True)
 def deployment(obj: Subject) -> Verdict:
     sets = obj.children("ReplicaSet")
-    if behind := _not_observed(obj):
-        # The edit may be the cure for whatever the present pods suffer from.
+    behind = _not_observed(obj)
+    if behind:
+        # The edit may mend whatever is wrong with the current pods.
         obj.ignore(sets if obj.number("status.observedGeneration") else ())
         return behind
     wanted = obj.number("spec.replicas", default=1)
@@ -36,7 +37,8 @@ def deployment(obj: Subject) -> Verdict:
     if wanted and newest and newest.number("spec.replicas", default=1) == 0:
         # The Recreate strategy empties the old set before it makes the new one.
         obj.ignore([newest])
-    progress, failure = obj.condition("Progressing"), obj.condition("ReplicaFailure")
+    progress = obj.condition("Progressing")
+    failure = obj.condition("ReplicaFailure")
     if failure.true:
         return refused(obj, failure.reason or "FailedCreate", failure.message, failure.since)
     counts = f"{obj.number('status.availableReplicas')} of {wanted} pods are available"
@@ -62,9 +64,9 @@ def _lacks_its_template(obj: Subject, newest: Entry | None, wanted: int) -> bool
 
 
 def _pod_is_held(obj: Subject) -> bool:
-    """A pod that cannot be scheduled, or is still being pulled or initialised, misses the deadline too.
+    """Whether a pod is still Pending.
 
-    It is not broken for that, and its own verdict says more.
+    That misses the Deployment's deadline too, but the pod's own verdict says more.
     """
     pods = (pod for each in obj.children("ReplicaSet") for pod in obj.children_of(each))
     return any(is_current(pod) and pod.text("status.phase") == "Pending" for pod in pods)
@@ -78,15 +80,18 @@ def replica_set(obj: Subject) -> Verdict:
 
 @rule("apps", "StatefulSet", runs_pods=True, recreates_children=True)
 def stateful_set(obj: Subject) -> Verdict:
-    pods, wanted = obj.children("Pod"), obj.number("spec.replicas", default=1)
+    pods = obj.children("Pod")
+    wanted = obj.number("spec.replicas", default=1)
     counted = count_pods(obj, pods, wanted)
-    if behind := _not_observed(obj):
+    behind = _not_observed(obj)
+    if behind:
         return behind
     revision = obj.text("status.updateRevision")
     if counted.state == "ready" and revision and obj.text("spec.updateStrategy.type") != "OnDelete":
         due = wanted - obj.number("spec.updateStrategy.rollingUpdate.partition")
         labels = [pod.label("controller-revision-hash") for pod in pods if is_current(pod)]
-        if (updated := sum(label in (revision, "") for label in labels)) < due:
+        updated = sum(label in (revision, "") for label in labels)
+        if updated < due:
             return obj.waiting("RollingOut", f"{updated} of {due} pods are updated")
     return counted
 
@@ -95,7 +100,8 @@ def stateful_set(obj: Subject) -> Verdict:
 def daemon_set(obj: Subject) -> Verdict:
     wanted = obj.number("status.desiredNumberScheduled")
     counted = count_pods(obj, obj.children("Pod"), wanted)
-    if behind := _not_observed(obj):
+    behind = _not_observed(obj)
+    if behind:
         return behind
     if not obj.mapping("status"):
         return obj.no_status()

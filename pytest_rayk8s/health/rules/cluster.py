@@ -1,4 +1,4 @@
-"""What workloads stand on: claims, nodes, CRDs and APIServices."""
+"""What workloads rely on: claims, nodes, CRDs and APIServices."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ def claim(obj: Subject) -> Verdict:
         return obj.error(phase, "the PersistentVolumeClaim has lost its volume")
     if not phase:
         return obj.no_status()
-    if events := obj.events():
+    events = obj.events()
+    if events:
         last = events[-1]
         message = f"the PersistentVolumeClaim is not bound: {last.message}"
         if last.reason in ("ProvisioningFailed", "FailedBinding"):
@@ -42,13 +43,17 @@ def node(obj: Subject) -> Verdict:
     if not ready.status:
         return obj.no_status()
     message = f"node {obj.name} is not ready: {ready.message}"
-    joining = obj.blocked(ready.reason or "NodeNotReady", message)
-    return obj.after(obj.created, 60, joining) if ready.false else joining
+    not_ready = obj.blocked(ready.reason or "NodeNotReady", message)
+    if ready.false:
+        # A node that has just joined is not ready until its network is up.
+        return obj.after(obj.created, 60, not_ready)
+    return not_ready
 
 
 @rule(*CRD, supporting=True)
 def definition(obj: Subject) -> Verdict:
-    if (names := obj.condition("NamesAccepted")).false and names.reason != "NotAccepted":
+    names = obj.condition("NamesAccepted")
+    if names.false and names.reason != "NotAccepted":
         return obj.error(names.reason or "NamesNotAccepted", names.message)
     established = obj.condition("Established")
     return obj.ready("Established") if established.true else obj.waiting("Installing", established.message)
@@ -61,8 +66,6 @@ def api_service(obj: Subject) -> Verdict:
         return obj.ready(available.reason or "Available")
     if available.reason in ("ServiceNotFound", "ServicePortError"):
         return obj.blocked(available.reason, available.message)
-    return (
-        obj.waiting(available.reason or "Unavailable", available.message)
-        if available.status
-        else obj.no_status()
-    )
+    if not available.status:
+        return obj.no_status()
+    return obj.waiting(available.reason or "Unavailable", available.message)

@@ -22,31 +22,31 @@ def _conditions_of(holder: Object) -> dict[str, Condition]:
     return {each.type: each for each in map(Condition.of, fields.items(holder, "conditions"))}
 
 
-def _objection(obj: Subject, conditions: dict[str, Condition], prefix: str = "") -> Verdict | None:
-    """What a controller holds against the object, or against one of its listeners or parents."""
+def _problem_in(obj: Subject, conditions: dict[str, Condition], prefix: str = "") -> Verdict | None:
+    """Return the problem that these conditions report. They may be a listener's or a parent's."""
     if any(0 < each.generation < obj.number("metadata.generation") for each in conditions.values()):
         return obj.waiting("NotObserved", "its status is about an earlier spec")
-    accepted, resolved, conflicted, partly = (
-        conditions.get(name, Condition())
-        for name in ("Accepted", "ResolvedRefs", "Conflicted", "PartiallyInvalid")
-    )
+    accepted = conditions.get("Accepted", Condition())
+    resolved = conditions.get("ResolvedRefs", Condition())
+    conflicted = conditions.get("Conflicted", Condition())
+    partly = conditions.get("PartiallyInvalid", Condition())
     refusals = [each for each in (conflicted, partly) if each.true]
     if accepted.false and accepted.reason not in _UNDECIDED:
         refusals.insert(0, accepted)
     if refusals:
-        return obj.after(refusals[0].since, GRACE, obj.error(*_words(refusals[0], prefix)))
+        return obj.after(refusals[0].since, GRACE, obj.error(*_reason_and_message(refusals[0], prefix)))
     if resolved.false:
         # A Service or a certificate may be on its way.
-        return obj.after(resolved.since, GRACE, obj.blocked(*_words(resolved, prefix)))
+        return obj.after(resolved.since, GRACE, obj.blocked(*_reason_and_message(resolved, prefix)))
     return None
 
 
-def _words(condition: Condition, prefix: str = "") -> tuple[str, str]:
+def _reason_and_message(condition: Condition, prefix: str = "") -> tuple[str, str]:
     reason = condition.reason or condition.type
     return reason, f"{prefix}{reason}: {condition.message}".removesuffix(": ")
 
 
-def _untaken(obj: Subject, message: str) -> Verdict:
+def _not_accepted_yet(obj: Subject, message: str) -> Verdict:
     since = max(obj.created, obj.memory().changed_at)
     return obj.overdue(since, RECONCILE_LIMIT, obj.waiting("Pending", message))
 
@@ -57,31 +57,35 @@ def _worst(verdicts: list[Verdict | None]) -> Verdict | None:
 
 @rule(GROUP, "GatewayClass", supporting=True)
 def gateway_class(obj: Subject) -> Verdict:
-    objection = _objection(obj, _conditions_of(obj.mapping("status")))
-    if objection:
-        return objection
+    problem = _problem_in(obj, _conditions_of(obj.mapping("status")))
+    if problem:
+        return problem
     if obj.condition("Accepted").true:
         return obj.ready("Accepted")
-    return _untaken(obj, f"no controller called {obj.text('spec.controllerName')} has accepted it")
+    return _not_accepted_yet(obj, f"no controller called {obj.text('spec.controllerName')} has accepted it")
 
 
 @rule(GROUP, "Gateway")
 def gateway(obj: Subject) -> Verdict:
-    objections = [_objection(obj, _conditions_of(obj.mapping("status")))]
+    problems = [_problem_in(obj, _conditions_of(obj.mapping("status")))]
     for listener in obj.items("status.listeners"):
         prefix = f"listener {fields.text(listener, 'name')}: "
-        objections.append(_objection(obj, _conditions_of(listener), prefix))
-    objection = _worst(objections)
-    if objection:
-        return objection
+        problems.append(_problem_in(obj, _conditions_of(listener), prefix))
+    problem = _worst(problems)
+    if problem:
+        return problem
     programmed = obj.condition("Programmed")
     if programmed.true or obj.condition("Ready").true:
         return obj.ready("Programmed")
     if not obj.condition("Accepted").true and not programmed.false:
-        return _untaken(obj, f"no controller has taken its class, {obj.text('spec.gatewayClassName')}")
+        return _not_accepted_yet(
+            obj, f"no controller has taken its class, {obj.text('spec.gatewayClassName')}"
+        )
     if programmed.reason in ("Invalid", "AddressNotUsable"):
-        return obj.overdue(programmed.since, RECONCILE_LIMIT, obj.waiting(*_words(programmed)))
-    waiting = obj.waiting(*_words(programmed)) if programmed.status else obj.waiting("NotProgrammed")
+        return obj.overdue(programmed.since, RECONCILE_LIMIT, obj.waiting(*_reason_and_message(programmed)))
+    waiting = (
+        obj.waiting(*_reason_and_message(programmed)) if programmed.status else obj.waiting("NotProgrammed")
+    )
     return obj.overdue(max(programmed.since, obj.created), _ADDRESS_LIMIT, waiting)
 
 
@@ -93,17 +97,20 @@ def route(obj: Subject) -> Verdict:
     reports = obj.items("status.parents")
     if not parents and not reports:
         return obj.blocked("NoParent", "has no parentRefs, so no Gateway serves it")
-    verdicts, accepted = [], set()
+    verdicts = []
+    accepted = set()
     for report in reports:
         parent = fields.text(report, "parentRef.name")
         if parents and parent not in parents:
             continue
         conditions = _conditions_of(report)
-        verdicts.append(_objection(obj, conditions, f"for its parent {parent}: "))
+        verdicts.append(_problem_in(obj, conditions, f"for its parent {parent}: "))
         if conditions.get("Accepted", Condition()).true:
             accepted.add(parent)
     silent = [parent for parent in parents if parent not in accepted]
-    objection = _worst(verdicts)
-    if not objection and (silent or not accepted):
-        return _untaken(obj, f"its parent {', '.join(silent)} has not accepted it; does that Gateway exist?")
-    return objection or obj.ready("Accepted")
+    problem = _worst(verdicts)
+    if not problem and (silent or not accepted):
+        return _not_accepted_yet(
+            obj, f"its parent {', '.join(silent)} has not accepted it; does that Gateway exist?"
+        )
+    return problem or obj.ready("Accepted")

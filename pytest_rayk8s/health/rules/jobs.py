@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from ... import fields
 from ...fields import Object
-from ...model import Phase, Verdict
+from ...model import Verdict
+from ..entry import Condition, Entry
 from ..registry import rule
 from ..replicas import count_pods, is_current, refusal
 from ..subject import Subject
@@ -22,16 +23,12 @@ def job(obj: Subject) -> Verdict:
     if obj.condition("Complete").true:
         return obj.succeeded("Complete")
     pods = obj.children("Pod")
-    for name in ("Failed", "FailureTarget"):
-        if (failure := obj.condition(name)).true:
-            reason = failure.reason or "Failed"
-            verdict = obj.failed(reason, f"{reason}: {failure.message}".removesuffix(": "))
-            if reason == "DeadlineExceeded":
-                obj.ignore(pod for pod in pods if not is_current(pod))
-                obj.exits_excused = "the deadline came first"
-                return replace(verdict, detail=verdict.message, phase=_phase(name))
-            return replace(verdict, phase=_phase(name))
-    if suspended := suspension(obj, obj.get("spec.suspend")):
+    if obj.condition("Failed").true:
+        return _failure(obj, obj.condition("Failed"))
+    if obj.condition("FailureTarget").true:
+        return replace(_failure(obj, obj.condition("FailureTarget")), phase="failing")
+    suspended = suspension(obj, obj.get("spec.suspend"))
+    if suspended:
         obj.exits_excused = "it is suspended"
         return suspended
 
@@ -49,7 +46,22 @@ def job(obj: Subject) -> Verdict:
     if obj.text("spec.managedBy") not in ("", "kubernetes.io/job-controller") and not pods:
         return obj.waiting("ManagedElsewhere", f"is left to {obj.text('spec.managedBy')}, which runs it")
     obj.excuse_pods(f"the Job retries (backoffLimit {limit})")
+    return _under_way(obj, pods, failed)
 
+
+def _failure(obj: Subject, condition: Condition) -> Verdict:
+    reason = condition.reason or "Failed"
+    verdict = obj.failed(reason, f"{reason}: {condition.message}".removesuffix(": "))
+    if reason != "DeadlineExceeded":
+        return verdict
+    # The Job killed its pods, so their exits are not the cause.
+    obj.ignore(pod for pod in obj.children("Pod") if not is_current(pod))
+    obj.exits_excused = "the deadline came first"
+    return replace(verdict, detail=verdict.message)
+
+
+def _under_way(obj: Subject, pods: list[Entry], failed: list[Entry]) -> Verdict:
+    """Compare the Job's pods with as many as it should be running now."""
     done = max(obj.number("status.succeeded"), sum(pod.phase == "Succeeded" for pod in pods))
     parallelism = obj.number("spec.parallelism", default=1)
     completions = obj.number("spec.completions", default=-1)
@@ -67,10 +79,6 @@ def job(obj: Subject) -> Verdict:
     if counted.reason == "FailedCreate" and _FOLLOWER_REFUSED.search(counted.message):
         return obj.waiting("WaitingForLeader", "gets its other pods once the first has a node")
     return replace(counted, reason="Running") if counted.state == "ready" else counted
-
-
-def _phase(condition: str) -> Phase:
-    return "failed" if condition == "Failed" else "failing"
 
 
 def _replicated_jobs(job_set: Object) -> set[str]:
@@ -91,9 +99,11 @@ def _replicated_jobs(job_set: Object) -> set[str]:
 def job_set(obj: Subject) -> Verdict:
     if obj.condition("Completed").true:
         return obj.succeeded("Completed")
-    if (failure := obj.condition("Failed")).true:
+    failure = obj.condition("Failed")
+    if failure.true:
         return obj.failed(failure.reason or "Failed", f"{failure.reason}: {failure.message}")
-    if suspended := suspension(obj, obj.get("spec.suspend")):
+    suspended = suspension(obj, obj.get("spec.suspend"))
+    if suspended:
         return suspended
     restarts = obj.number("status.restarts")
     attempt = ("", str(restarts))

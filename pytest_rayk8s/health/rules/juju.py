@@ -15,11 +15,14 @@ GROUP = "status.juju.is"
 
 
 def _fault(obj: Subject, part: str, label: str) -> Verdict | None:
-    current, message = obj.text("status", part, "current"), obj.text("status", part, "message")
-    said = f"{label} is {current}: {message}".removesuffix(": ")
+    current = obj.text("status", part, "current")
+    message = obj.text("status", part, "message")
+    text = f"{label} is {current}: {message}".removesuffix(": ")
     if current in ("error", "failed"):
-        return obj.error(current, said)
-    return obj.blocked(current, said) if current == "blocked" and not _accepts(obj, current) else None
+        return obj.error(current, text)
+    if current == "blocked" and not _accepts(obj, current):
+        return obj.blocked(current, text)
+    return None
 
 
 def _accepts(obj: Subject, current: str) -> bool:
@@ -37,11 +40,14 @@ def model(obj: Subject) -> Verdict:
 
 @rule(GROUP, "Application")
 def application(obj: Subject) -> Verdict:
-    if fault := _fault(obj, "workload", "the application"):
+    fault = _fault(obj, "workload", "the application")
+    if fault:
         return fault
-    if problem := obj.text("status.error"):
+    problem = obj.text("status.error")
+    if problem:
         return obj.waiting("StatusError", problem)
-    units, scale = len(obj.children("Unit")), obj.number("spec.scale")
+    units = len(obj.children("Unit"))
+    scale = obj.number("spec.scale")
     if not units or (scale and units != scale):
         return obj.waiting("UnitsMissing", f"has {units} of {scale or 'its'} units")
     current = obj.text("status.workload.current")
@@ -60,15 +66,16 @@ def unit(obj: Subject) -> Verdict:
 
 
 def _unit(obj: Subject, has_pod: bool) -> Verdict:
-    faults = [_fault(obj, "agent", "its agent"), _fault(obj, "workload", "its workload")]
-    if fault := next(filter(None, faults), None):
+    fault = _fault(obj, "agent", "its agent") or _fault(obj, "workload", "its workload")
+    if fault:
         return fault
-    if problem := obj.text("status.error"):
+    problem = obj.text("status.error")
+    if problem:
         return obj.waiting("StatusError", problem)
-    agent, workload = obj.text("status.agent.current"), obj.text("status.workload.current")
+    agent = obj.text("status.agent.current") or "unknown"
+    workload = obj.text("status.workload.current")
     if agent != "idle" or not _accepts(obj, workload):
-        message = (
-            f"is {workload or 'unknown'} and {agent or 'unknown'}: {obj.text('status.workload.message')}"
-        )
-        return obj.waiting(workload if agent == "idle" else agent or "unknown", message.removesuffix(": "))
+        reason = workload if agent == "idle" else agent
+        message = f"is {workload or 'unknown'} and {agent}: {obj.text('status.workload.message')}"
+        return obj.waiting(reason, message.removesuffix(": "))
     return obj.ready(workload) if has_pod else obj.waiting("PodMissing", "its pod does not exist")

@@ -23,19 +23,21 @@ _MISCONFIGURED = ("Inadmissible", "Misconfigured", "NoMatchingFlavor", "ExceedsM
 
 @rule(GROUP, "Workload", finite=True, operators=["kueue-controller-manager"])
 def workload(obj: Subject) -> Verdict:
-    if (finished := obj.condition("Finished")).true:
+    finished = obj.condition("Finished")
+    if finished.true:
         if finished.reason in ("Succeeded", "JobFinished", "WorkloadSliceReplaced"):
             return obj.succeeded()
         if finished.reason == "FailedToStart":
-            # Any other end repeats what its job says. This one only the Workload tells of.
+            # Only the Workload reports this end. Any other repeats what its job says.
             return obj.error(finished.reason, finished.message)
         return obj.failed(finished.reason or "Finished", finished.message)
     # Its admission checks say what has come of these.
     obj.ignore(obj.children("ProvisioningRequest"))
     evicted = obj.condition("Evicted")
     if obj.get("spec.active") is False:
-        why = (evicted.true and evicted.message) or obj.condition("DeactivationTarget").message
-        return obj.error((evicted.true and evicted.reason) or "Deactivated", why or "is deactivated")
+        cause = evicted if evicted.true else Condition()
+        why = cause.message or obj.condition("DeactivationTarget").message
+        return obj.error(cause.reason or "Deactivated", why or "is deactivated")
     for check in obj.items("status.admissionChecks"):
         if check.get("state") == "Rejected":
             message = f"{fields.text(check, 'name')}: {fields.text(check, 'message')}"
@@ -58,8 +60,8 @@ def workload(obj: Subject) -> Verdict:
 
 def _open_checks(obj: Subject) -> str:
     checks = [check for check in obj.items("status.admissionChecks") if check.get("state") != "Ready"]
-    said = [f"{fields.text(each, 'name')}: {fields.text(each, 'message')}".strip(": ") for each in checks]
-    return "; ".join(["waits for its admission checks", *said])
+    states = [f"{fields.text(each, 'name')}: {fields.text(each, 'message')}".strip(": ") for each in checks]
+    return "; ".join(["waits for its admission checks", *states])
 
 
 def _not_requeued(obj: Subject, evicted: Condition) -> Verdict:
@@ -72,7 +74,8 @@ def _not_requeued(obj: Subject, evicted: Condition) -> Verdict:
 
 
 def _pending(obj: Subject, condition: Condition) -> Verdict:
-    reason, message = condition.reason or "Pending", condition.message
+    reason = condition.reason or "Pending"
+    message = condition.message
     # With several flavors, one that is merely full will do in the end.
     merely_full = "insufficient unused quota" in message
     if merely_full or not (reason in _MISCONFIGURED or _NEEDS_A_CHANGE.search(message)):
@@ -86,7 +89,8 @@ def _pending(obj: Subject, condition: Condition) -> Verdict:
 
 @rule(GROUP, "LocalQueue", supporting=True)
 def local_queue(obj: Subject) -> Verdict:
-    verdict, name = cluster_queue(obj), obj.text("spec.clusterQueue")
+    verdict = cluster_queue(obj)
+    name = obj.text("spec.clusterQueue")
     if obj.condition("Active").false:
         obj.link(obj.find(GROUP, "ClusterQueue", name, ""))
     if verdict.reason == "ClusterQueueDoesNotExist":
@@ -101,4 +105,6 @@ def cluster_queue(obj: Subject) -> Verdict:
         return obj.waiting("NotObserved", "its status is about an earlier spec")
     if active.true:
         return obj.ready()
-    return obj.blocked(active.reason or "Inactive", active.message) if active.false else obj.no_status()
+    if active.false:
+        return obj.blocked(active.reason or "Inactive", active.message)
+    return obj.no_status()

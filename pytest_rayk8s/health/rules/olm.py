@@ -30,7 +30,9 @@ _FLAPPING = 600.0
 
 @rule(GROUP, CSV)
 def cluster_service_version(obj: Subject) -> Verdict:
-    phase, reason, message = (obj.text(f"status.{name}") for name in ("phase", "reason", "message"))
+    phase = obj.text("status.phase")
+    reason = obj.text("status.reason")
+    message = obj.text("status.message")
     if reason == "Copied" or obj.label("olm.copiedFrom"):
         original = obj.find(GROUP, CSV, obj.name, obj.label("olm.copiedFrom"))
         obj.link(original)
@@ -48,25 +50,27 @@ def cluster_service_version(obj: Subject) -> Verdict:
         is_being_installed = any(plan.text("status.phase") == "Installing" for plan in plans)
         lacking = obj.waiting(reason, f"{message}: {names}".removesuffix(": "))
         return obj.overdue(since, _SETTLING if is_being_installed else _NEXT_CHECK, lacking)
-    if flapping := _flapping(obj):
+    flapping = _flapping(obj)
+    if flapping:
         return flapping
     if phase != "Succeeded":
         return obj.waiting(reason or phase, message) if phase else obj.no_status()
     present = {each.name for each in obj.children("Deployment")}
     for deployment in obj.items("spec.install.spec.deployments"):
-        if (name := fields.text(deployment, "name")) not in present:
+        name = fields.text(deployment, "name")
+        if name not in present:
             return obj.waiting("DeploymentMissing", f"its Deployment/{name} does not exist")
     return obj.ready(reason or phase)
 
 
 def _flapping(obj: Subject) -> Verdict | None:
     history = obj.items("status.conditions")
-    falls = [
+    fallbacks = [
         fields.moment(after, "lastTransitionTime")
         for before, after in pairwise(history)
         if before.get("phase") == "Succeeded" and after.get("reason") == "ComponentUnhealthy"
     ]
-    recent = [fall for fall in falls if fall and not obj.has_stood(fall, _FLAPPING)]
+    recent = [fallback for fallback in fallbacks if fallback and not obj.has_stood(fallback, _FLAPPING)]
     if len(recent) < 2:
         return None
     return obj.error("ComponentUnhealthy", f"fell back from Succeeded {len(recent)} times in 10 minutes")
@@ -74,7 +78,8 @@ def _flapping(obj: Subject) -> Verdict | None:
 
 @rule(GROUP, "InstallPlan", finite=True)
 def install_plan(obj: Subject) -> Verdict:
-    phase, installed = obj.text("status.phase"), obj.condition("Installed")
+    phase = obj.text("status.phase")
+    installed = obj.condition("Installed")
     if phase == "Complete":
         return obj.succeeded(phase)
     if phase == "Failed":
@@ -86,11 +91,12 @@ def install_plan(obj: Subject) -> Verdict:
 
 @rule(GROUP, "Subscription")
 def subscription(obj: Subject) -> Verdict:
-    current, installed = obj.text("status.currentCSV"), obj.text("status.installedCSV")
+    current = obj.text("status.currentCSV")
+    installed = obj.text("status.installedCSV")
     csv = obj.find(GROUP, CSV, current)
     plan = obj.find(GROUP, "InstallPlan", obj.text("status.installPlanRef.name"))
     running = obj.find(GROUP, CSV, installed)
-    if running and current != installed and _is_only_an_offer(obj, plan):
+    if running and current != installed and _is_unapproved_upgrade(obj, plan):
         obj.ignore(obj.children("InstallPlan"))
         obj.link(running)
         return obj.ready("Installed", f"{installed} is installed, and {current} is on offer")
@@ -98,27 +104,30 @@ def subscription(obj: Subject) -> Verdict:
     obj.link(csv)
     obj.link(plan)
     for name in ("InstallPlanFailed", "BundleUnpackFailed"):
-        if (failure := obj.condition(name)).true:
+        failure = obj.condition(name)
+        if failure.true:
             return obj.error(failure.reason or name, failure.message)
     if csv and current == installed and not obj.condition("ResolutionFailed").true:
         return obj.ready(obj.phase or "Installed")
     catalog = obj.find(GROUP, "CatalogSource", obj.text("spec.source"), obj.text("spec.sourceNamespace"))
     obj.link(catalog)
-    if (failure := obj.condition("ResolutionFailed")).true:
+    failure = obj.condition("ResolutionFailed")
+    if failure.true:
         since = failure.since or obj.moment("status.lastUpdated")
         verdict = obj.error(failure.reason or failure.type, failure.message)
         if "not satisfiable" in failure.message:
             return obj.after(since, _SETTLING, verdict)
         return obj.waiting(verdict.reason, verdict.message)
-    if (pending := obj.condition("InstallPlanPending")).true and pending.reason == "RequiresApproval":
+    pending = obj.condition("InstallPlanPending")
+    if pending.true and pending.reason == "RequiresApproval":
         return obj.blocked(pending.reason, "its InstallPlan RequiresApproval")
     if not obj.mapping("status"):
         return obj.no_status()
     return obj.waiting(obj.phase or "Resolving", f"{current or 'its operator'} is not installed yet")
 
 
-def _is_only_an_offer(subscription: Subject, plan: Entry | None) -> bool:
-    """An upgrade that nobody has approved is how a version stays pinned."""
+def _is_unapproved_upgrade(subscription: Subject, plan: Entry | None) -> bool:
+    """Whether the plan awaits approval. That is how a version stays pinned, so it is no fault."""
     if plan:
         return plan.text("status.phase") == "RequiresApproval" and plan.get("spec.approved") is not True
     pending = subscription.condition("InstallPlanPending")
@@ -132,7 +141,8 @@ def catalog_source(obj: Subject) -> Verdict:
         # A pod that polls for a newer image comes and goes beside the one that serves.
         obj.relax(obj.children("Pod"))
         return obj.ready(state)
-    if reason := obj.text("status.reason"):
+    reason = obj.text("status.reason")
+    if reason:
         return refused(obj, reason, obj.text("status.message") or reason, obj.created)
     return obj.waiting(state, f"the connection to its registry is {state}") if state else obj.no_status()
 
@@ -154,13 +164,15 @@ def data_science_cluster(obj: Subject) -> Verdict:
     # Up to v2.21 the phase is Ready even when components have failed.
     for condition in obj.conditions():
         if condition.reason == "ReconcileCompletedWithComponentErrors":
-            said = [message for _, message in unready] or [condition.message]
+            messages = [message for _, message in unready] or [condition.message]
             # The operator gives up on a slow Deployment after two minutes, and tries again.
-            is_only_slow = all("deadline exceeded" in each or "timed out" in each for each in said)
-            make = obj.waiting if is_only_slow else obj.error
-            return make(condition.reason, summary or condition.message)
+            is_only_slow = all("deadline exceeded" in each or "timed out" in each for each in messages)
+            if is_only_slow:
+                return obj.waiting(condition.reason, summary or condition.message)
+            return obj.error(condition.reason, summary or condition.message)
     if unready:
-        return obj.waiting(unready[0][0], summary)
+        first_reason, _ = unready[0]
+        return obj.waiting(first_reason, summary)
     if obj.get("status.observedGeneration") is not None and obj.behind:
         return obj.waiting("NotObserved", "its status is about an earlier spec")
     if phase == "Ready" and not obj.condition("Ready").false:

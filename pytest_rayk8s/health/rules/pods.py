@@ -16,11 +16,13 @@ from ..registry import rule
 from ..replicas import is_current
 from ..subject import Subject
 
+#: How long an owner has to replace a pod that has failed.
 UNREPLACED = 30.0
 _SETUP_FAILURES = (
     *("FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedPrepareDynamicResources"),
     *("FailedCreatePodSandBox", "FailedCreatePodContainer", "NetworkNotReady"),
 )
+#: Events that show a pod getting past an earlier failure.
 _PROGRESS = ("Pulling", "Pulled", "Created", "Started", "SuccessfulAttachVolume")
 #: How long a slow runtime, network plugin or volume driver may keep a pod from starting.
 _SLOW_SETUP = 120.0
@@ -59,14 +61,15 @@ def _on_lost_node(obj: Subject) -> Verdict | None:
 
 
 def _failed(obj: Subject) -> Verdict:
-    exits, reason = _own_exits(obj), obj.text("status.reason")
+    exits = _own_exits(obj)
+    reason = obj.text("status.reason")
     if reason:
         verdict = obj.failed(reason, f"{reason}: {obj.text('status.message')}".removesuffix(": "))
     elif disrupted(obj):
         cause = obj.condition("DisruptionTarget")
         verdict = obj.failed(cause.reason or "Disrupted", cause.message)
     elif exits:
-        # The others were stopped, or went down with it.
+        # Blame the container that failed first. The others were stopped, or went down with it.
         first = min(exits, key=lambda exit: (exit.code == 0, exit.finished, exit.reason != "OOMKilled"))
         verdict = replace(failure(first), phase="failed")
     else:
@@ -98,11 +101,11 @@ def _current(obj: Subject) -> Verdict:
 def _running(obj: Subject, statuses: list[Object]) -> Verdict:
     if not obj.text("status.phase"):
         return obj.no_status()
-    mains = obj.items("status.containerStatuses")
-    all_up = all(status.get("ready") is True for status in mains)
+    main_containers = obj.items("status.containerStatuses")
+    all_up = all(status.get("ready") is True for status in main_containers)
     if obj.text("status.phase") == "Running" and obj.condition("Ready").true and all_up:
         return _resize(obj) or obj.ready()
-    for status in mains:
+    for status in main_containers:
         exit = obj.memory().exits.get((obj.uid, fields.text(status, "name")))
         if exit and fields.dig(status, "state.terminated"):
             return replace(failure(exit), state="waiting")
@@ -113,12 +116,17 @@ def _running(obj: Subject, statuses: list[Object]) -> Verdict:
     if not unready and len(started) < len(statuses):
         # Its init containers are through, and the next container has yet to be made.
         return _starting(obj)
-    message = f"container {', '.join(unready)} is not ready" if unready else _unmet_gates(obj)
+    if unready:
+        container = unready[0]
+        message = f"container {', '.join(unready)} is not ready"
+    else:
+        container = ""
+        message = _unmet_gates(obj)
     probes = obj.events("Unhealthy")
     if probes:
         message += f": {probes[-1].message.strip()}"
-    verdict = obj.waiting("ContainersNotReady" if obj.phase == "Running" else "PodInitializing", message)
-    return replace(verdict, container=unready[0] if unready else "")
+    reason = "ContainersNotReady" if obj.phase == "Running" else "PodInitializing"
+    return replace(obj.waiting(reason, message), container=container)
 
 
 def _unmet_gates(obj: Subject) -> str:
@@ -128,8 +136,9 @@ def _unmet_gates(obj: Subject) -> str:
 
 
 def _resize(obj: Subject) -> Verdict | None:
-    """The pod runs, but not with the resources that its spec now asks for."""
-    pending, under_way = obj.condition("PodResizePending"), obj.condition("PodResizeInProgress")
+    """Return the verdict on a pod that runs without the resources that its spec now asks for, if it does."""
+    pending = obj.condition("PodResizePending")
+    under_way = obj.condition("PodResizeInProgress")
     # Before Kubernetes 1.33 this was a field.
     reason = pending.reason if pending.true else obj.text("status.resize")
     message = f"its resize is {reason}: {pending.message}".removesuffix(": ")
@@ -139,9 +148,9 @@ def _resize(obj: Subject) -> Verdict | None:
         return obj.waiting(reason, message)
     if under_way.true:
         resizing = obj.waiting("Resizing", f"is being resized: {under_way.message}".removesuffix(": "))
-        return (
-            obj.overdue(under_way.since, _SLOW_SETUP, resizing) if under_way.reason == "Error" else resizing
-        )
+        if under_way.reason == "Error":
+            return obj.overdue(under_way.since, _SLOW_SETUP, resizing)
+        return resizing
     return None
 
 
@@ -151,17 +160,18 @@ def _starting(obj: Subject) -> Verdict:
         obj.link(node)
     events = obj.events(*_SETUP_FAILURES, *_PROGRESS)
     if not events:
-        bound = obj.text("spec.nodeName")
-        return obj.waiting("ContainerCreating", "is starting") if bound else obj.waiting("Pending")
+        if obj.text("spec.nodeName"):
+            return obj.waiting("ContainerCreating", "is starting")
+        return obj.waiting("Pending")
     # Within one second the order of events is unknown, and progress comes after the failure.
     last = max(events, key=lambda event: (int(event.last), event.reason in _PROGRESS))
     if last.reason in _PROGRESS or "failed to sync" in last.message:
         return obj.waiting("Pulling" if last.reason == "Pulling" else "ContainerCreating", last.message)
     # The periodic "unmounted volumes" event names no cause; an earlier one does.
-    alike = [each for each in events if each.reason == last.reason]
-    named = [each for each in alike if "timed out" not in each.message]
-    message = (named[-1] if named else last).message
+    same_reason = [each for each in events if each.reason == last.reason]
+    named = [each for each in same_reason if "timed out" not in each.message]
+    message = named[-1].message if named else last.message
     if last.reason == "NetworkNotReady" or containers.is_slow_runtime(message):
-        since = min(each.first for each in alike)
+        since = min(each.first for each in same_reason)
         return obj.overdue(since, _SLOW_SETUP, obj.waiting(last.reason, message))
     return obj.blocked(last.reason, message)

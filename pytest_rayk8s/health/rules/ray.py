@@ -47,17 +47,17 @@ def cluster_roles(spec: Object) -> set[str]:
 
 
 def invalid_spec(obj: Subject) -> Verdict | None:
-    """KubeRay reports an invalid object in an event, and then leaves it alone."""
+    """Return an error if KubeRay has called the object invalid in an event, and has done nothing since."""
     events = obj.events()
     reasons = (f"Invalid{obj.kind}Spec", f"Invalid{obj.kind}Metadata")
     complaints = [each for each in events if each.reason in reasons and "spec warning" not in each.message]
     if not complaints:
         return None
-    moved_on = [obj.memory().changed_at - 0.1, *(child.created for child in obj.children("Pod"))]
-    moved_on += [each.last for each in events if not each.warning and each.reason.startswith("Created")]
-    moved_on += [obj.moment("status.lastUpdateTime")]
+    progress_times = [obj.memory().changed_at - 0.1, *(child.created for child in obj.children("Pod"))]
+    progress_times += [each.last for each in events if not each.warning and each.reason.startswith("Created")]
+    progress_times += [obj.moment("status.lastUpdateTime")]
     last = complaints[-1]
-    return obj.error(last.reason, last.message) if last.last >= max(moved_on) else None
+    return obj.error(last.reason, last.message) if last.last >= max(progress_times) else None
 
 
 def wanted_workers(group: Object) -> int:
@@ -83,48 +83,63 @@ def wanted_workers(group: Object) -> int:
     operators=OPERATORS,
 )
 def ray_cluster(obj: Subject) -> Verdict:
-    if invalid := invalid_spec(obj):
+    invalid = invalid_spec(obj)
+    if invalid:
         return invalid
-    if suspended := suspension(obj, obj.get("spec.suspend")):
+    suspended = suspension(obj, obj.get("spec.suspend"))
+    if suspended:
         obj.exits_excused = "it is suspended"
         return suspended
     groups: dict[str, list[Entry]] = {}
     for pod in obj.children("Pod"):
         groups.setdefault(ray_group(pod), []).append(pod)
-    verdicts = [count_pods(obj, groups.get("", []), 1, "heads", *_HEAD_OBSTACLES)]
-    _put_clocks_on_pods(obj, [pod for pod in groups.get("", []) if is_current(pod)])
-    specs = obj.items("spec.workerGroupSpecs")
-    for spec in specs:
-        name, wanted = fields.text(spec, "groupName"), wanted_workers(spec)
-        pods = groups.get(name, []) if name else []
-        if obj.get("spec.enableInTreeAutoscaling") is True:
-            # The autoscaler alone picks which workers leave.
-            wanted = max(wanted, sum(map(is_current, pods)))
-        verdicts.append(count_pods(obj, pods, wanted, f"{name} workers" if len(specs) > 1 else "workers"))
-        leaving = _named_for_deletion(spec, pods)
-        if leaving:
-            verdicts.append(obj.waiting("ScalingDown", f"has yet to remove {', '.join(leaving)}"))
-    worst = max(verdicts, key=lambda each: SEVERITY[each.state])
-    if worst.state == "waiting" and obj.phase == "failed" and (why := obj.text("status.reason")):
+    heads = groups.get("", [])
+    of_head = count_pods(obj, heads, 1, "heads", *_HEAD_OBSTACLES)
+    _check_for_overdue_pods(obj, [pod for pod in heads if is_current(pod)])
+    of_workers = _judge_workers(obj, groups)
+
+    worst = max([of_head, *of_workers], key=lambda each: SEVERITY[each.state])
+    why = obj.text("status.reason")
+    if worst.state == "waiting" and obj.phase == "failed" and why:
         # KubeRay 1.1 and earlier say this after any error of theirs, and try again.
         return refused(obj, "FailedCreate", why, obj.moment("status.lastUpdateTime"))
     if worst.state != "ready":
-        return worst if obj.mapping("status") or groups or worst.reason != "PodsMissing" else obj.no_status()
+        is_untouched = not obj.mapping("status") and not groups and worst.reason == "PodsMissing"
+        return obj.no_status() if is_untouched else worst
     outdated = outdated_pods(obj)
     if outdated and obj.text("spec.upgradeStrategy.type") == "Recreate":
         return obj.waiting("Recreating", outdated.message)
     if not obj.mapping("status"):
         return obj.no_status()
-    return replace(worst, message="; ".join(each.message for each in verdicts[1:]))
+    return replace(worst, message="; ".join(each.message for each in of_workers))
 
 
-def _put_clocks_on_pods(obj: Subject, heads: list[Entry]) -> None:
-    """On the steps that KubeRay itself has put into them."""
+def _judge_workers(obj: Subject, groups: dict[str, list[Entry]]) -> list[Verdict]:
+    """Compare each worker group's pods with its spec."""
+    verdicts = []
+    specs = obj.items("spec.workerGroupSpecs")
+    for spec in specs:
+        name = fields.text(spec, "groupName")
+        pods = groups.get(name, []) if name else []
+        wanted = wanted_workers(spec)
+        if obj.get("spec.enableInTreeAutoscaling") is True:
+            # The autoscaler alone picks which workers leave.
+            wanted = max(wanted, sum(map(is_current, pods)))
+        noun = f"{name} workers" if len(specs) > 1 else "workers"
+        verdicts.append(count_pods(obj, pods, wanted, noun))
+        leaving = _named_for_deletion(spec, pods)
+        if leaving:
+            verdicts.append(obj.waiting("ScalingDown", f"has yet to remove {', '.join(leaving)}"))
+    return verdicts
+
+
+def _check_for_overdue_pods(obj: Subject, heads: list[Entry]) -> None:
+    """Block the pods that are stuck in a step that KubeRay added: its probes, or `wait-gcs-ready`."""
     if len(heads) != 1:
         return
     head = heads[0]
     if not is_up(head):
-        _put_clock_on_head(obj, head)
+        _check_for_overdue_head(obj, head)
         return
     head_up_at = ready_at(head)
     for pod in filter(is_current, obj.children("Pod")):
@@ -136,7 +151,7 @@ def _put_clocks_on_pods(obj: Subject, heads: list[Entry]) -> None:
                 obj.overrule(pod, replace(stuck, container=_GCS_WAIT))
 
 
-def _put_clock_on_head(obj: Subject, head: Entry) -> None:
+def _check_for_overdue_head(obj: Subject, head: Entry) -> None:
     main = next(iter(obj.items("spec.headGroupSpec.template.spec.containers")), {})
     name = fields.text(main, "name")
     probe = main.get("readinessProbe")
@@ -164,7 +179,7 @@ def _running_since(pod: Entry, statuses: str, container: str) -> float:
 
 
 def up_since(obj: Subject, cluster: Entry) -> float:
-    """Since when all the pods that a cluster's spec calls for have been ready; 0 if they are not."""
+    """Return since when all the pods that a cluster's spec asks for have been ready, or 0 if they are not."""
     pods = [pod for pod in obj.children_of(cluster) if pod.kind == "Pod" and is_current(pod)]
     workers = sum(map(wanted_workers, cluster.items("spec.workerGroupSpecs")))
     if len(pods) <= workers or not all(map(is_up, pods)):
@@ -173,7 +188,7 @@ def up_since(obj: Subject, cluster: Entry) -> float:
 
 
 def ready_at(pod: Entry) -> float:
-    """When a pod that is up became so."""
+    """Return when a ready pod became ready."""
     return on_our_clock(pod, pod.condition("Ready").since, watched=False)
 
 

@@ -12,7 +12,10 @@ from ...suppressing import logged
 
 
 def lacking(cluster: Object, wanted: Mapping[str, float]) -> str:
-    """What no node of this cluster's spec could ever give, in words; empty if one could, or might."""
+    """Describe a wanted resource that no node of this cluster could ever offer.
+
+    Return "" if there is none.
+    """
     groups = [fields.mapping(cluster, "headGroupSpec")]
     may_grow = cluster.get("enableInTreeAutoscaling") is True
     for group in fields.items(cluster, "workerGroupSpecs"):
@@ -27,19 +30,19 @@ def lacking(cluster: Object, wanted: Mapping[str, float]) -> str:
 
 
 def amounts_in(text: str) -> dict[str, float]:
-    """Resources as JSON, which `rayStartParams` holds inside another pair of quotes."""
+    """Read Ray resources from JSON. In `rayStartParams` that stands inside another pair of quotes."""
     parsed = None
     if text:
         with logged("read a list of Ray resources", ValueError, RecursionError):
             parsed = json.loads(text.strip("'\"").replace('\\"', '"'))
-    found = (
-        {name: fields.quantity(amount) for name, amount in parsed.items()} if isinstance(parsed, dict) else {}
-    )
+    if not isinstance(parsed, dict):
+        return {}
+    found = {name: fields.quantity(amount) for name, amount in parsed.items()}
     return {name: amount for name, amount in found.items() if amount is not None}
 
 
 def _offered(group: Object, name: str) -> float:
-    """Infinity where the spec leaves it to Ray to find out."""
+    """Return how much of a resource one node of a group has, or infinity if the spec leaves that to Ray."""
     start = fields.mapping(group, "rayStartParams")
     declared = fields.quantity(fields.dig(group, "resources", name))
     if declared is None and name in ("CPU", "GPU"):
@@ -59,7 +62,6 @@ def _offered(group: Object, name: str) -> float:
         cards = [amount for key, amount in limits.items() if "gpu" in str(key) or "/mig-" in str(key)]
         return sum(fields.quantity(amount) or 0 for amount in cards)
     # Ray itself names some resources after the machine and its accelerators.
-    is_rays_own = (
-        ":" in name or name in ("memory", "object_store_memory") or any("/" in str(key) for key in limits)
-    )
-    return math.inf if is_rays_own else 0.0
+    is_named_by_ray = ":" in name or name in ("memory", "object_store_memory")
+    has_accelerator = any("/" in str(key) for key in limits)
+    return math.inf if is_named_by_ray or has_accelerator else 0.0

@@ -17,7 +17,7 @@ from .ray import OPERATORS, cluster_roles, invalid_spec, ray_group, ready_at, up
 from .ray_resources import amounts_in, lacking
 
 # KubeRay 1.0 has no failed state, and tries these again.
-_OLD_SETBACKS = ("FailedToGetOrCreateRayCluster", "FailedJobDeploy")
+_OLD_RETRIED_STAGES = ("FailedToGetOrCreateRayCluster", "FailedJobDeploy")
 #: From a ready cluster to its submitter.
 _SUBMIT_LIMIT = 120.0
 _SUBMISSION_MODES = ("", "K8sJobMode", "HTTPMode", "InteractiveMode", "SidecarMode")
@@ -34,7 +34,8 @@ _SUBMISSION_MODES = ("", "K8sJobMode", "HTTPMode", "InteractiveMode", "SidecarMo
     operators=OPERATORS,
 )
 def ray_job(obj: Subject) -> Verdict:
-    stage, outcome = obj.text("status.jobDeploymentStatus"), obj.text("status.jobStatus")
+    stage = obj.text("status.jobDeploymentStatus")
+    outcome = obj.text("status.jobStatus")
     # Only KubeRay 1.0 gives an end time to a job that it still calls Running.
     if outcome == "SUCCEEDED" and (stage == "Complete" or (stage == "Running" and obj.get("status.endTime"))):
         return obj.succeeded("Complete")
@@ -42,15 +43,18 @@ def ray_job(obj: Subject) -> Verdict:
         return replace(obj.failed(stage, obj.text("status.message")), retryable=False)
     if stage == "Failed" or (stage == "Complete" and outcome in ("FAILED", "STOPPED")):
         return _failure(obj, outcome)
-    if invalid := invalid_spec(obj):
+    invalid = invalid_spec(obj)
+    if invalid:
         return invalid
-    if suspended := suspension(obj, obj.get("spec.suspend")):
+    suspended = suspension(obj, obj.get("spec.suspend"))
+    if suspended:
         return suspended
     if stage == "Retrying":
         obj.ignore(obj.children("Job") + obj.children("RayCluster"))
         return obj.waiting(stage, "an attempt failed, and the next is being set up")
 
-    failures, limit = obj.number("status.failed"), obj.number("spec.backoffLimit")
+    failures = obj.number("status.failed")
+    limit = obj.number("spec.backoffLimit")
     retry = f"the RayJob retries (backoffLimit {limit})" if failures < limit else ""
     obj.excuse(obj.children("Job"), retry)
     if outcome in ("FAILED", "STOPPED"):
@@ -72,14 +76,14 @@ def _is_winding_up(pod: Entry) -> bool:
 
 
 def _failure(obj: Subject, outcome: str) -> Verdict:
-    said = obj.text("status.message")
+    reported = obj.text("status.message")
     reason = obj.text("status.reason") or ("STOPPED" if outcome == "STOPPED" else "AppFailed")
-    verdict = obj.failed(reason, f"{reason}: {summarize(said)}".removesuffix(": "))
+    verdict = obj.failed(reason, f"{reason}: {summarize(reported)}".removesuffix(": "))
     if reason == "SubmissionFailed":
         return verdict
     # The submitter only relays the application's failure.
     obj.ignore(obj.children("Job"))
-    return replace(verdict, detail=plain(said) or reason)
+    return replace(verdict, detail=plain(reported) or reason)
 
 
 def _under_way(obj: Subject, stage: str, outcome: str) -> Verdict:
@@ -87,7 +91,8 @@ def _under_way(obj: Subject, stage: str, outcome: str) -> Verdict:
     owned = obj.children("RayCluster")
     clusters = [each for each in owned if name in ("", each.name)]
     obj.ignore(each for each in owned if each not in clusters)
-    if chosen := obj.text("spec.clusterSelector", "ray.io/cluster"):
+    chosen = obj.text("spec.clusterSelector", "ray.io/cluster")
+    if chosen:
         shared = obj.find(*RAY_CLUSTER, chosen)
         if not shared:
             message = f"its clusterSelector names RayCluster/{chosen}, which does not exist"
@@ -99,9 +104,12 @@ def _under_way(obj: Subject, stage: str, outcome: str) -> Verdict:
     if outcome == "PENDING" and clusters:
         return _pending(obj, clusters[0])
     newest = max((each.created for each in obj.children("Job") + owned), default=0.0)
-    if stage in ("", "Initializing") and (failure := refusal(obj, newest)):
-        return failure
-    if stage in _OLD_SETBACKS and (why := obj.text("status.message")):
+    if stage in ("", "Initializing"):
+        failure = refusal(obj, newest)
+        if failure:
+            return failure
+    why = obj.text("status.message")
+    if stage in _OLD_RETRIED_STAGES and why:
         return refused(obj, stage, why, obj.moment("status.startTime"))
     if not stage:
         return obj.no_status()
@@ -118,7 +126,7 @@ def _under_way(obj: Subject, stage: str, outcome: str) -> Verdict:
 
 
 def _dashboard_unreachable(obj: Subject, cluster_up_at: float) -> Verdict | None:
-    """KubeRay notes when its calls began to fail, and the submitter waits for the dashboard for ever."""
+    """Return a verdict if KubeRay's calls to the dashboard fail. The submitter would wait for it for ever."""
     failing_since = obj.moment("status.jobStatusCheckFailureStartTime")
     submitters = [pod for job in obj.children("Job") for pod in obj.children_of(job) if is_up(pod)]
     # One failed call leaves the note there until the job is submitted, however slow the submitter's start.
@@ -130,7 +138,7 @@ def _dashboard_unreachable(obj: Subject, cluster_up_at: float) -> Verdict | None
 
 
 def _not_submitted(obj: Subject, waiting: Verdict, since: float) -> Verdict:
-    """Its cluster has been ready since then."""
+    """Limit how long a job may stay unsubmitted. Its cluster has been ready since `since`."""
     mode = obj.text("spec.submissionMode")
     if mode not in _SUBMISSION_MODES:
         unknown = f"{waiting.message}: KubeRay knows no submissionMode {mode}"
@@ -144,20 +152,22 @@ def _not_submitted(obj: Subject, waiting: Verdict, since: float) -> Verdict:
 
 
 def _pending(obj: Subject, cluster: Entry) -> Verdict:
-    """Ray's own message blames resources and the runtime environment alike, so the specs decide."""
+    """Judge a PENDING job by the specs, since Ray's message blames resources and the runtime environment
+    alike.
+    """
     wanted = amounts_in(obj.text("spec.entrypointResources"))
     for name, field in (("CPU", "entrypointNumCpus"), ("GPU", "entrypointNumGpus")):
         wanted[name] = fields.quantity(obj.get("spec", field)) or 0.0
-    lack = lacking(cluster.mapping("spec"), wanted)
-    if lack:
-        message = f"the Ray job is PENDING for its entrypoint's resources: {lack}"
+    shortage = lacking(cluster.mapping("spec"), wanted)
+    if shortage:
+        message = f"the Ray job is PENDING for its entrypoint's resources: {shortage}"
         return replace(obj.blocked("InsufficientResources", message), hopeless=True)
-    said = summarize(obj.text("status.message"))
-    return obj.waiting(obj.phase, f"the Ray job is PENDING: {said}".removesuffix(": "))
+    reported = summarize(obj.text("status.message"))
+    return obj.waiting(obj.phase, f"the Ray job is PENDING: {reported}".removesuffix(": "))
 
 
 def _lost(obj: Subject, cluster: Entry) -> Verdict | None:
-    """KubeRay goes on saying RUNNING of a job that a new head has never heard of."""
+    """Return an error if the head was replaced under a job. KubeRay goes on calling that job RUNNING."""
     submitters = obj.children("Job")
     ended = [each.condition("Complete") for each in submitters if each.condition("Complete").true]
     heads = [pod for pod in obj.children_of(cluster) if pod.kind == "Pod" and not ray_group(pod)]

@@ -1,4 +1,7 @@
-"""Kinds that start a job on a schedule. Their latest run speaks for them, and earlier ones are history."""
+"""Kinds that start a job on a schedule.
+
+Each has the state of its latest run, and earlier runs are ignored.
+"""
 
 from __future__ import annotations
 
@@ -67,7 +70,10 @@ def ray_cron_job(obj: Subject) -> Verdict:
 
 
 def _gate_is_on(obj: Subject) -> bool | None:
-    """None if neither KubeRay's process nor its Deployment is in sight."""
+    """Whether KubeRay has the RayCronJob feature gate on.
+
+    None if neither its process nor its Deployment is seen.
+    """
     for operator in obj.operators_of(RAY_CLUSTER):
         if operator.gates is not None:
             return "RayCronJob" in operator.gates

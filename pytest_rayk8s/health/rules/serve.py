@@ -53,20 +53,28 @@ _UNPLACED = re.compile(
 )
 def ray_service(obj: Subject) -> Verdict:
     ready = obj.condition("Ready")
-    turned_down = _refused_config(obj)
-    if turned_down:
-        return turned_down
+    bad_config = _refused_config(obj)
+    if bad_config:
+        return bad_config
     edited = obj.memory().changed_at or obj.first_seen
     if obj.behind and obj.mapping("status") and not obj.has_stood(edited, _CATCH_UP):
         return obj.waiting("NotObserved", "its status is about an earlier spec")
     if ready.false and ready.reason in ("ValidationFailed", "InitializingTimeout"):
         return obj.error(ready.reason, ready.message)
-    if invalid := invalid_spec(obj):
+    invalid = invalid_spec(obj)
+    if invalid:
         return invalid
-    if suspended := suspension(obj, obj.get("spec.suspend")):
+    suspended = suspension(obj, obj.get("spec.suspend"))
+    if suspended:
         return suspended
+    return _judge_serving(obj)
 
-    active, pending = obj.mapping("status.activeServiceStatus"), obj.mapping("status.pendingServiceStatus")
+
+def _judge_serving(obj: Subject) -> Verdict:
+    """Judge the applications on the pending cluster, or on the active one if no upgrade is under way."""
+    ready = obj.condition("Ready")
+    active = obj.mapping("status.activeServiceStatus")
+    pending = obj.mapping("status.pendingServiceStatus")
     upgrading = fields.text(pending, "rayClusterName")
     names = {fields.text(active, "rayClusterName"), upgrading} - {""}
     clusters = [each for each in obj.children("RayCluster") if not names or each.name in names]
@@ -76,10 +84,12 @@ def ray_service(obj: Subject) -> Verdict:
     if update and applications:
         return update
     wanted = application_names(obj.text("spec.serveConfigV2")) or frozenset(applications)
-    judged = [_trouble(obj, name, app, clusters) for name, app in applications.items() if name in wanted]
-    troubles = [verdict for verdict in judged if verdict]
-    if troubles:
-        return max(troubles, key=lambda each: SEVERITY[each.state])
+    judged = [
+        _judge_application(obj, name, app, clusters) for name, app in applications.items() if name in wanted
+    ]
+    problems = [verdict for verdict in judged if verdict]
+    if problems:
+        return max(problems, key=lambda each: SEVERITY[each.state])
     if not clusters:
         return refusal(obj) or obj.waiting("Initializing", "has no RayCluster yet")
     if upgrading and fields.text(active, "rayClusterName"):
@@ -88,10 +98,12 @@ def ray_service(obj: Subject) -> Verdict:
     if not serving or upgrading or not applications:
         complaints = obj.events(_REFUSED)
         message = summarize(complaints[-1].message) if complaints else ready.message
-        starting = obj.waiting((not ready.true and ready.reason) or "Initializing", message)
+        reason = "" if ready.true else ready.reason
+        starting = obj.waiting(reason or "Initializing", message)
         return _not_serving(obj, starting, clusters[0], has_applications=bool(applications))
     if wanted != set(applications):
-        shown, configured = ", ".join(sorted(applications)), ", ".join(sorted(wanted))
+        shown = ", ".join(sorted(applications))
+        configured = ", ".join(sorted(wanted))
         return obj.waiting(_UPDATING, f"its status shows {shown}, but its serveConfigV2 has {configured}")
     # KubeRay calls a worker ready only while a Serve replica runs on it.
     obj.relax(each for each in clusters if _has_all_its_nodes(obj, each))
@@ -99,7 +111,10 @@ def ray_service(obj: Subject) -> Verdict:
 
 
 def _not_serving(obj: Subject, starting: Verdict, cluster: Entry, *, has_applications: bool) -> Verdict:
-    """No application is being deployed, so on a cluster that is up, nothing slow is left to do."""
+    """Limit how long a service may not serve.
+
+    With its cluster up and nothing deploying, no slow step is left.
+    """
     up_at = up_since(obj, cluster)
     if not up_at:
         return starting
@@ -126,7 +141,7 @@ def application_names(serve_config: str) -> frozenset[str]:
 
 
 def _update_under_way(obj: Subject) -> Verdict | None:
-    """Waiting, while the status may describe an earlier config with the same application names."""
+    """Return a waiting verdict while the status may still describe an earlier serveConfigV2."""
     edited = obj.memory().fields_changed_at.get("serveConfigV2")
     if edited is None:
         return None
@@ -136,8 +151,8 @@ def _update_under_way(obj: Subject) -> Verdict | None:
     if refusals:
         return obj.waiting(_REFUSED, summarize(refusals[-1].message))
     # Events can be lost or unreadable, so their absence does not hold the service up for ever.
-    patience = _NEXT_READ if sent else _CATCH_UP
-    if obj.has_stood(max(edited, sent), patience):
+    limit = _NEXT_READ if sent else _CATCH_UP
+    if obj.has_stood(max(edited, sent), limit):
         return None
     return obj.waiting(_UPDATING, "its status is about an earlier serveConfigV2")
 
@@ -151,14 +166,17 @@ def _has_all_its_nodes(obj: Subject, cluster: Entry) -> bool:
     return len(heads) == 1 and is_up(heads[0]) and running and len(pods) > workers
 
 
-def _trouble(obj: Subject, name: str, application: Object, clusters: list[Entry]) -> Verdict | None:
+def _judge_application(obj: Subject, name: str, application: Object, clusters: list[Entry]) -> Verdict | None:
+    """Return the verdict on one Serve application, or None if it is running."""
     status = fields.text(application, "status") or "NOT_STARTED"
     if status == "RUNNING":
         return None
     # When a constructor raises, the application's message is generic and the deployment's has the cause.
     deployments = fields.mapping(application, "serveDeploymentStatuses").values()
-    said = [fields.text(each, "message") for each in deployments if fields.text(each, "status") != "HEALTHY"]
-    cause = next(filter(None, said), fields.text(application, "message"))
+    messages = [
+        fields.text(each, "message") for each in deployments if fields.text(each, "status") != "HEALTHY"
+    ]
+    cause = next(filter(None, messages), fields.text(application, "message"))
     message = f"application {name} is {status}: {summarize(cause)}".removesuffix(": ")
     if status == "DEPLOY_FAILED" or (status == "UNHEALTHY" and "Traceback" in cause):
         return replace(obj.error(status, message), detail=plain(cause))
@@ -166,16 +184,17 @@ def _trouble(obj: Subject, name: str, application: Object, clusters: list[Entry]
     return _lack_of_room(obj, waiting, cause, clusters) or waiting
 
 
-def _lack_of_room(obj: Subject, waiting: Verdict, said: str, clusters: list[Entry]) -> Verdict | None:
-    """The verdict on a replica that Serve cannot place, and never will; None if it yet may."""
-    match = _UNPLACED.search(said)
+def _lack_of_room(obj: Subject, waiting: Verdict, message: str, clusters: list[Entry]) -> Verdict | None:
+    """Return a blocked verdict if Serve can never place a replica, or None if it yet may."""
+    match = _UNPLACED.search(message)
     if not match or not clusters:
         return None
     cluster = max(clusters, key=lambda each: each.created)
-    wanted, free = amounts_in(match["wanted"]), amounts_in(match["free"] or "")
-    lack = lacking(cluster.mapping("spec"), wanted)
-    if lack:
-        return replace(obj.blocked(waiting.reason, f"{waiting.message}; {lack}"), hopeless=True)
+    wanted = amounts_in(match["wanted"])
+    free = amounts_in(match["free"] or "")
+    shortage = lacking(cluster.mapping("spec"), wanted)
+    if shortage:
+        return replace(obj.blocked(waiting.reason, f"{waiting.message}; {shortage}"), hopeless=True)
     # A replica that has been placed, and installs its environment, holds its share of what is free.
     may_be_installing = "runtime_env" in obj.text("spec.serveConfigV2")
     may_grow = cluster.get("spec.enableInTreeAutoscaling") is True or not _has_all_its_nodes(obj, cluster)
@@ -188,14 +207,17 @@ def _lack_of_room(obj: Subject, waiting: Verdict, said: str, clusters: list[Entr
 
 
 def _refused_config(obj: Subject) -> Verdict | None:
-    """Serve answers 400 to a config that is wrong. KubeRay then writes no status, and sends it again."""
+    """Return an error if Serve answers 400 to the config.
+
+    KubeRay only sends it again, and writes no status.
+    """
     accepted = [event.last for event in obj.events(*_SENT)]
-    moved_on = max([obj.memory().changed_at, *accepted])
-    refusals = [event for event in obj.events(_REFUSED) if event.last > moved_on]
+    progress_at = max([obj.memory().changed_at, *accepted])
+    refusals = [event for event in obj.events(_REFUSED) if event.last > progress_at]
     if not refusals or not _BAD_REQUEST.search(refusals[-1].message):
         return None
     last = refusals[-1]
     if last.last < obj.moment("status.lastUpdateTime") and not obj.behind and obj.condition("Ready").true:
         return None
     error = replace(obj.error(_REFUSED, summarize(last.message)), detail=plain(last.message))
-    return obj.after(max(last.first, moved_on), GRACE, error)
+    return obj.after(max(last.first, progress_at), GRACE, error)

@@ -48,7 +48,7 @@ def spark_application(obj: Subject) -> Verdict:
     obj.ignore(pod for pod in obj.children("Pod") if pod.label(_ROLE) == "executor" and not is_current(pod))
     obj.exits_excused = retry or "Spark replaces lost executors"
     if state in _BUDGETS:
-        return _setback(obj, state)
+        return _failed_attempt(obj, state)
     if state in ("SUCCEEDING", "PENDING_RERUN", "INVALIDATING"):
         obj.ignore(obj.children())
     if not state:
@@ -67,14 +67,14 @@ def _driver_of(obj: Subject) -> Entry | None:
 
 
 def _failure(obj: Subject, state: str) -> Verdict:
-    said = obj.text("status.applicationState.errorMessage")
-    summary = summarize(said)
+    message = obj.text("status.applicationState.errorMessage")
+    summary = summarize(message)
     verdict = obj.failed(state, f"{state}: {summary}".removesuffix(": "))
-    return replace(verdict, detail=said if said.strip() != summary else "")
+    return replace(verdict, detail=message if message.strip() != summary else "")
 
 
 def _retry_left(obj: Subject, state: str) -> str:
-    """Why a failure in this state is not the end; empty if it is. The policy Always has no budget."""
+    """Say why a failure in this state will be retried, or return "". The policy Always counts as no retry."""
     counter, setting = _BUDGETS[state]
     limit = obj.number("spec.restartPolicy", setting)
     if obj.text("spec.restartPolicy.type") != "OnFailure" or max(obj.number("status", counter), 1) > limit:
@@ -82,8 +82,9 @@ def _retry_left(obj: Subject, state: str) -> str:
     return f"the SparkApplication retries ({setting} {limit})"
 
 
-def _setback(obj: Subject, state: str) -> Verdict:
-    failure, retry = _failure(obj, state), _retry_left(obj, state)
+def _failed_attempt(obj: Subject, state: str) -> Verdict:
+    failure = _failure(obj, state)
+    retry = _retry_left(obj, state)
     if retry:
         return obj.waiting(state, f"{failure.message}; {retry}")
     return replace(failure, phase="failing")

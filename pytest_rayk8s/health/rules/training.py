@@ -37,7 +37,7 @@ _FRAMEWORKS = {
 
 
 def _replica_specs(job: Object) -> Object:
-    """By role, in lower case as the pods' labels have it."""
+    """Return the job's replica specs by role. The roles are in lower case, as in the pods' labels."""
     specs = fields.mapping(job, "spec", _FRAMEWORKS[job["kind"]].replica_specs)
     return {str(role).lower(): spec for role, spec in specs.items()}
 
@@ -55,7 +55,8 @@ def kubeflow_job(obj: Subject) -> Verdict:
     suspended = suspension(obj, obj.get("spec.runPolicy.suspend"))
     if suspended:
         return suspended
-    specs, pods = _replica_specs(obj.object), obj.children("Pod")
+    specs = _replica_specs(obj.object)
+    pods = obj.children("Pod")
     _excuse_retries(obj, specs, pods)
     invalid = ("ValidationError", f"{obj.kind}FailedValidation")
     if not specs or not (obj.conditions() or pods):
@@ -115,11 +116,13 @@ for _kind in _FRAMEWORKS:
     operators=["kubeflow-trainer-controller-manager"],
 )
 def train_job(obj: Subject) -> Verdict:
-    if (failure := obj.condition("Failed")).true:
+    failure = obj.condition("Failed")
+    if failure.true:
         return obj.failed(failure.reason or "Failed", f"{failure.reason}: {failure.message}")
     if obj.condition("Complete").true:
         return obj.succeeded("Complete")
-    if suspended := suspension(obj, obj.get("spec.suspend")):
+    suspended = suspension(obj, obj.get("spec.suspend"))
+    if suspended:
         return suspended
     sets = obj.children("JobSet")
     if not sets:

@@ -95,7 +95,7 @@ def pod_group(obj: Subject) -> Verdict:
     phase = obj.text("status.phase")
     if phase in ("Running", "Completed"):
         return obj.ready(phase)
-    complaint = _complaint(obj)
+    complaint = _why_unschedulable(obj)
     if phase not in ("", "Pending") or not complaint or any(map(_is_suspended, obj.ancestors())):
         # Once its queue has let it in, its pods say what holds them.
         return replace(obj.waiting(phase or "Pending", "its pods are not all scheduled"), phase="dormant")
@@ -108,8 +108,8 @@ def pod_group(obj: Subject) -> Verdict:
     return replace(verdict, phase="queued")
 
 
-def _complaint(group: Subject) -> str:
-    """The gang's own words, and the reason that a queue's plugin gives only in an event of type Normal."""
+def _why_unschedulable(group: Subject) -> str:
+    """Join the gang's own message with its queue's reason, which is only in an event of type Normal."""
     events = group.events("Unschedulable")
     reasons = [event.message for event in events if not event.warning]
     warnings = [event.message for event in events if event.warning]

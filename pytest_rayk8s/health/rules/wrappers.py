@@ -24,6 +24,10 @@ _OPERATORS = ("appwrapper-controller-manager", "codeflare-operator-manager", "mc
 _DEPLOYED = ("ResourcesDeployed", "Dispatched")
 #: The controller tries a refused creation again for a minute before it gives the reason.
 _CREATE_LIMIT = 30.0
+#: MCAD's states for a wrapper that it has dispatched.
+_RUNNING = ("Running", "RunningHoldCompletion")
+#: MCAD's conditions that say what last happened to a wrapper.
+_MILESTONES = ("Backoff", "Dispatched", "Failed", "PreemptCandidate", "Preempted")
 
 
 def _wrapped_roles(wrapper: Object) -> set[str]:
@@ -39,9 +43,9 @@ def _wrapped_roles(wrapper: Object) -> set[str]:
     operators=_OPERATORS,
 )
 def app_wrapper(obj: Subject) -> Verdict:
-    old = obj.text("apiVersion").endswith("v1beta1")
+    is_mcad = obj.text("apiVersion").endswith("v1beta1")
     templates = wrapped_templates(obj.object)
-    verdict = _mcad(obj, templates) if old else _v1beta2(obj, templates)
+    verdict = _mcad(obj, templates) if is_mcad else _v1beta2(obj, templates)
     return replace(verdict, finite=any(_is_job(kind_of(each)) for each in templates))
 
 
@@ -58,7 +62,7 @@ def _is_job(kind: Kind) -> bool:
 
 
 def _is_work(kind: Kind) -> bool:
-    """Mere configuration is not watched, so nothing can be said of it."""
+    """Whether a kind is watched. Plain configuration is not, so it cannot be called missing."""
     return kind != WORKLOAD and (rule_for(kind) is not None or not is_passive(kind))
 
 
@@ -66,7 +70,8 @@ def _missing_component(obj: Subject, templates: list[Object]) -> Verdict | None:
     present = {(child.kind, child.name) for child in obj.children()}
     kinds = {kind for kind, _ in present}
     for template in templates:
-        kind, name = kind_of(template), fields.text(template, "metadata.name")
+        kind = kind_of(template)
+        name = fields.text(template, "metadata.name")
         exists = (kind.name, name) in present if name else kind.name in kinds
         if exists or not _is_work(kind):
             continue
@@ -76,15 +81,15 @@ def _missing_component(obj: Subject, templates: list[Object]) -> Verdict | None:
         elsewhere = fields.text(template, "metadata.namespace")
         if elsewhere not in ("", obj.namespace):
             message += f" here: its template names the namespace {elsewhere}"
-        missing = obj.waiting("ComponentMissing", message + _namesake_note(obj))
+        missing = obj.waiting("ComponentMissing", message + _same_name_note(obj))
         stamps = [obj.created, obj.memory().changed_at, obj.last_change_of(kind)]
         stamps += [each.since for each in obj.conditions() if each.type in _DEPLOYED]
         return obj.overdue(max(stamps), RECONCILE_LIMIT, missing)
     return None
 
 
-def _namesake_note(obj: Subject) -> str:
-    """MCAD looks in all namespaces for what it has made, by the names of the wrapper and the item."""
+def _same_name_note(obj: Subject) -> str:
+    """Point out a wrapper of the same name in another namespace. MCAD confuses the objects of the two."""
     if not obj.text("apiVersion").endswith("v1beta1"):
         return ""
     for other in obj.every(obj.key.kind):
@@ -101,10 +106,10 @@ def _running(obj: Subject, templates: list[Object]) -> Verdict:
         return obj.waiting("NoComponents", "wraps nothing")
     parts = [child for child in obj.children() if _is_work(child.key.kind)]
     jobs = [part for part in parts if _is_job(part.key.kind)]
-    endless = len(jobs) < len(parts)
-    if jobs and not endless and all(map(_has_succeeded, jobs)):
+    has_only_jobs = len(jobs) == len(parts)
+    if jobs and has_only_jobs and all(map(_has_succeeded, jobs)):
         # Neither controller notices the success of every kind, and one runs a finished RayJob again.
-        if any(job.kind == "RayJob" for job in jobs) or not _will_say_so(obj):
+        if any(job.kind == "RayJob" for job in jobs) or not _reports_completion(obj):
             return obj.succeeded()
         return obj.waiting("Finishing", "its components have succeeded")
     return obj.ready("Running")
@@ -116,19 +121,24 @@ def _has_succeeded(job: Entry) -> bool:
     return job.phase in ("Complete", "Completed", "Succeeded")
 
 
-def _will_say_so(obj: Subject) -> bool:
+def _reports_completion(obj: Subject) -> bool:
     generic = obj.items("spec.resources.GenericItems")
     return not generic or any(each.get("completionstatus") for each in generic)
 
 
 def _v1beta2(obj: Subject, templates: list[Object]) -> Verdict:
-    phase, unhealthy = obj.text("status.phase"), obj.condition("Unhealthy")
-    why = f"{unhealthy.reason}: {unhealthy.message}".removesuffix(": ") if unhealthy.true else phase
+    phase = obj.text("status.phase")
+    unhealthy = obj.condition("Unhealthy")
+    reason = why = phase
+    if unhealthy.true:
+        reason = unhealthy.reason or phase
+        why = f"{unhealthy.reason}: {unhealthy.message}".removesuffix(": ")
     if phase == "Succeeded":
-        return _said_to_have_succeeded(obj)
+        return _check_success(obj)
     if phase == "Failed":
-        return obj.failed((unhealthy.true and unhealthy.reason) or phase, why)
-    if suspended := suspension(obj, obj.get("spec.suspend")):
+        return obj.failed(reason, why)
+    suspended = suspension(obj, obj.get("spec.suspend"))
+    if suspended:
         return suspended
     parts = [child for child in obj.children() if child.kind != "Workload"]
     if phase in ("Resetting", "Suspending", "Suspended"):
@@ -136,7 +146,8 @@ def _v1beta2(obj: Subject, templates: list[Object]) -> Verdict:
         obj.exits_excused = "it starts again"
         return obj.waiting(phase, why if phase == "Resetting" else "is about to start")
     setting = obj.text("metadata.annotations", _SETTING + "retryLimit")
-    limit, used = int(setting) if setting.isdecimal() else 3, obj.number("status.resettingCount")
+    limit = int(setting) if setting.isdecimal() else 3
+    used = obj.number("status.resettingCount")
     if used < limit:
         retry = f"the AppWrapper retries ({used} of {limit} retries used)"
         obj.excuse(filter(_is_retried, parts), retry)
@@ -161,8 +172,8 @@ def _creating(obj: Subject, phase: str) -> Verdict:
     return obj.waiting(phase, "is creating its components")
 
 
-def _said_to_have_succeeded(obj: Subject) -> Verdict:
-    """The controller counts pods, so one finished pod of several to come is enough for it."""
+def _check_success(obj: Subject) -> Verdict:
+    """Check a wrapper that says Succeeded. The controller says so after one pod, even if more are to come."""
     jobs = [child for child in obj.children() if _is_job(child.key.kind)]
     if any(map(_has_failed, jobs)):
         return obj.failed("Failed", "says Succeeded, but what it ran has failed")
@@ -177,7 +188,7 @@ def _has_failed(job: Entry) -> bool:
 
 
 def _is_retried(part: Entry) -> bool:
-    """The controller notices the failure of some kinds only, and never a pod that keeps restarting."""
+    """Whether the wrapper retries this part's failure. It notices only some kinds, and never a crash loop."""
     if not traits_of(part.key.kind).retried_by_wrapper:
         return False
     return part.kind != "Pod" or part.phase == "Failed"
@@ -185,10 +196,8 @@ def _is_retried(part: Entry) -> bool:
 
 def _mcad(obj: Subject, templates: list[Object]) -> Verdict:
     state = obj.text("status.state")
-    # These conditions are a history: all stay True, and only their times give the order.
-    history = sorted(obj.conditions(), key=lambda each: each.since)
-    last = next((each for each in reversed(history) if each.type in _MILESTONES), Condition())
-    failure = next((each for each in reversed(history) if each.type in ("Failed", "Dispatched")), Condition())
+    last = _latest_condition(obj, _MILESTONES)
+    failure = _latest_condition(obj, ("Failed", "Dispatched"))
     if state == "Deleted":
         return obj.failed(state, last.message or "was requeued too often, and has been given up")
     if state == "Completed":
@@ -196,31 +205,41 @@ def _mcad(obj: Subject, templates: list[Object]) -> Verdict:
     if state == "Failed" or (failure.type == "Failed" and state not in _RUNNING):
         reason = failure.reason.rstrip(".") if failure.type == "Failed" else state
         verdict = refused(obj, reason, failure.message or state, failure.since)
-        # MCAD tries again for ever, so there is no later word to wait for.
+        # MCAD tries again for ever, so it will never report a final failure.
         return verdict if verdict.state == "blocked" else obj.error(reason, verdict.message)
     if state in _RUNNING:
         return _running(obj, templates)
     obj.ignore(obj.children())
     if last.type == "Backoff" and last.reason != "PreemptionTriggered":
-        make = obj.waiting if _behind_others(obj) else obj.blocked
-        asked = ", ".join(f"{amount:.12g} {name}" for name, amount in _declared_requests(obj).items())
-        message = f"{last.message.removesuffix('.')}; it asks for {asked}" if asked else last.message
-        return replace(make(last.reason.rstrip(".") or last.type, message), phase="queued")
+        return replace(_backing_off(obj, last), phase="queued")
     stage = obj.text("status.queuejobstate") or state
-    return obj.waiting(stage, last.message or f"is at {stage} in MCAD's queue") if stage else _unqueued(obj)
-
-
-def _unqueued(obj: Subject) -> Verdict:
+    if stage:
+        return obj.waiting(stage, last.message or f"is at {stage} in MCAD's queue")
     # While one wrapper backs off, MCAD gives the others no status, however long that takes.
     return replace(obj.no_status(), reason="NotQueuedYet")
 
 
-_RUNNING = ("Running", "RunningHoldCompletion")
-_MILESTONES = ("Backoff", "Dispatched", "Failed", "PreemptCandidate", "Preempted")
+def _latest_condition(obj: Subject, types: tuple[str, ...]) -> Condition:
+    """MCAD's conditions are a history: all stay True, and only their times give the order."""
+    history = sorted(obj.conditions(), key=lambda condition: condition.since)
+    matching = [condition for condition in history if condition.type in types]
+    return matching[-1] if matching else Condition()
+
+
+def _backing_off(obj: Subject, backoff: Condition) -> Verdict:
+    """A wrapper that does not fit now is waiting if others hold its room, and blocked if it never fits."""
+    reason = backoff.reason.rstrip(".") or backoff.type
+    message = backoff.message
+    requests = [f"{amount:.12g} {name}" for name, amount in _declared_requests(obj).items()]
+    if requests:
+        message = f"{message.removesuffix('.')}; it asks for {', '.join(requests)}"
+    if _fits_after_others(obj):
+        return obj.waiting(reason, message)
+    return obj.blocked(reason, message)
 
 
 def _completed(obj: Subject) -> Verdict:
-    """MCAD says Completed when a child has a condition of the named type, even if that is Failed."""
+    """Check a wrapper that says Completed. MCAD says so for any named condition of a child, even Failed."""
     jobs = [child for child in obj.children() if _is_job(child.key.kind)]
     if any(map(_has_failed, jobs)):
         return obj.failed("Failed", "says Completed, but what it ran has failed")
@@ -231,7 +250,7 @@ def _completed(obj: Subject) -> Verdict:
     return obj.waiting("Finishing", "says Completed before its components do")
 
 
-def _behind_others(obj: Subject) -> bool:
+def _fits_after_others(obj: Subject) -> bool:
     """Whether the wrapper would fit once the running ones are gone."""
     if not any(each.phase in _RUNNING for each in obj.every(obj.key.kind)):
         return False
@@ -243,7 +262,7 @@ def _behind_others(obj: Subject) -> bool:
 
 
 def _declared_requests(obj: Subject) -> dict[str, float]:
-    """MCAD goes by these sums, and not by the templates."""
+    """Sum the wrapper's `custompodresources`. MCAD goes by these, and not by the templates."""
     total: dict[str, float] = {}
     for item in obj.items("spec.resources.GenericItems"):
         for pods in fields.items(item, "custompodresources"):
