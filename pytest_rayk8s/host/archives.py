@@ -30,7 +30,7 @@ class Member(NamedTuple):
 
 
 def members(archive: bytes) -> Iterator[Member]:
-    """The plain files of a zip or tar.gz `archive`, but for any that would land outside its folder."""
+    """Yield the plain files of a zip or tar.gz archive. Any that would land outside its folder is skipped."""
     read = _in_zip if archive.startswith(b"PK") else _in_tar
     for member in read(archive):
         if member.parts and ".." not in member.parts:

@@ -44,14 +44,29 @@ def issue(
     hosts: Sequence[str] = (),
     use_rsa: bool = False,
 ) -> Identity:
-    """A certificate for loopback and `hosts`, good for clients and servers. Without an issuer, a CA."""
+    """Issue a certificate for loopback and `hosts`, good for clients and servers.
+
+    Without an issuer it is a CA.
+    """
     key = rsa.generate_private_key(65537, 2048) if use_rsa else ec.generate_private_key(ec.SECP256R1())
-    parts = [(NameOID.COMMON_NAME, name), *([(NameOID.ORGANIZATION_NAME, group)] if group else [])]
-    subject = x509.Name([x509.NameAttribute(oid, value) for oid, value in parts])
+    attributes = [x509.NameAttribute(NameOID.COMMON_NAME, name)]
+    if group:
+        attributes.append(x509.NameAttribute(NameOID.ORGANIZATION_NAME, group))
+    subject = x509.Name(attributes)
     addresses = [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), *map(x509.DNSName, hosts)]
     signer = issuer.key if issuer else key
     uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-    usage = x509.KeyUsage(True, False, use_rsa, False, False, issuer is None, False, False, False)
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        key_encipherment=use_rsa,
+        key_cert_sign=issuer is None,
+        content_commitment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        crl_sign=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
     now = datetime.now(timezone.utc)
     certificate = (
         x509.CertificateBuilder()

@@ -30,14 +30,20 @@ async def _install(channel: str, spec: str, prefix: Path, index: Path, unpacked:
     try:
         records = await rattler.solve([channel], [spec], gateway=gateway, virtual_packages=virtual)
     except SolverError:
-        name = re.split(r"[=<>]", spec)[0]
-        found = await gateway.query([channel], [rattler.Platform.current()], [name], recursive=False)
-        versions = sorted({record.version for records in found for record in records})
-        newest = {str(version).rsplit(".", 1)[0]: str(version) for version in versions}
-        raise SolverError(
-            f"no such version; it has {', '.join(list(newest.values())[-8:]) or 'none'}"
-        ) from None
+        offered = await _recent_versions(gateway, channel, spec)
+        raise SolverError(f"no such version; it has {', '.join(offered) or 'none'}") from None
     await rattler.install(records, prefix, cache_dir=unpacked, show_progress=False)
+
+
+async def _recent_versions(gateway: rattler.Gateway, channel: str, spec: str) -> list[str]:
+    """Return the newest patch of each of a package's last eight minor versions."""
+    name = re.split(r"[=<>]", spec)[0]
+    found = await gateway.query([channel], [rattler.Platform.current()], [name], recursive=False)
+    newest = {}
+    for version in sorted({record.version for records in found for record in records}):
+        minor = str(version).rsplit(".", 1)[0]
+        newest[minor] = str(version)
+    return list(newest.values())[-8:]
 
 
 def _install_from(mirror: str, spec: str, prefix: Path, cache: Path) -> None:

@@ -19,7 +19,7 @@ def hold(file: IO[bytes], *, shared: bool = False) -> None:
 
 
 def try_to_hold(file: IO[bytes]) -> bool:
-    """Take the lock on `file` if nobody has it, and say whether that was so."""
+    """Take the lock on `file` if it is free, and return whether it was."""
     require_posix()
     import fcntl
 

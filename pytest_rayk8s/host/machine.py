@@ -1,4 +1,4 @@
-"""Which system and processor this is, in Go's words, which are also those of releases and images."""
+"""This machine's system and processor, named as Go, releases and images name them."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def this_machine() -> Machine:
 
 
 def is_posix() -> bool:
-    """Whether there are the file locks and process groups on which our clean-up rests."""
+    """Whether this system has the file locks and process groups that our clean-up needs."""
     try:
         import fcntl  # noqa: F401
     except ImportError:

@@ -27,8 +27,8 @@ def on_path(name: str) -> Path | None:
 def version_of(program: str | Path, argument: str) -> tuple[int, ...]:
     """The version that `program` prints when given `argument`; empty if it prints none."""
     # Inside a module, Go would otherwise answer for the version that the module asks for.
-    said = run([program, argument], timeout=30, env=environment(GOTOOLCHAIN="local"), check=False).stdout
-    match = re.search(r"(\d+)\.(\d+)(?:\.(\d+))?", said)
+    output = run([program, argument], timeout=30, env=environment(GOTOOLCHAIN="local"), check=False).stdout
+    match = re.search(r"(\d+)\.(\d+)(?:\.(\d+))?", output)
     if not match:
         return ()
     return tuple(int(part or 0) for part in match.groups())

@@ -21,7 +21,7 @@ from .machine import require_posix
 
 T = TypeVar("T")
 Command = Sequence["str | Path"]
-# The read ends when our end of the pipe closes, which the kernel does however we die.
+# It blocks on a pipe from us. The kernel closes that however we die, and it then kills the child's group.
 _SENTINEL = 'read -r _; kill -s KILL -- "-$1"'
 _running: set[Child] = set()
 
@@ -29,7 +29,7 @@ _GO_FRAME = re.compile(r"^\S.*\n\t\S+\.(go|s):\d+.*\n?", re.MULTILINE)
 
 
 def environment(**extra: str) -> dict[str, str]:
-    """Ours, without any way to a cluster."""
+    """Return our environment, without any variable that leads to a cluster."""
     kept = {
         name: value for name, value in os.environ.items() if not name.startswith(("KUBERNETES_", "HELM_KUBE"))
     }
@@ -66,7 +66,7 @@ class Child:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
-        # Killed before its pipe closes, lest it signal an id that another process has taken by then.
+        # Kill the sentinel before its pipe closes, or it might signal an id that has been reused.
         self._sentinel.kill()
         self._sentinel.wait()
         if self._sentinel.stdin:
@@ -130,12 +130,13 @@ def _text(file: IO[bytes]) -> str:
 
 
 def tail(text: str, lines: int = 20) -> str:
-    """The last lines of a program's output, indented. A Go stack would push the cause out of them."""
-    said = _GO_FRAME.sub("", text).strip()
-    return "\n".join(f"    {line[:500]}" for line in said.splitlines()[-lines:])
+    """Return the last lines of a program's output, indented. Go's stack frames are left out."""
+    output = _GO_FRAME.sub("", text).strip()
+    return "\n".join(f"    {line[:500]}" for line in output.splitlines()[-lines:])
 
 
 def end_of(log: Path, size: int = 64 * 1024) -> str:
+    """Return the last `size` bytes of a log as text, or "" if it cannot be read."""
     try:
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - size))
@@ -145,7 +146,9 @@ def end_of(log: Path, size: int = 64 * 1024) -> str:
 
 
 def in_background(action: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's, this thread does not hold up an interpreter that has been interrupted."""
+    """Run `action` on a daemon thread, which unlike an executor's does not hold up an interrupted
+    interpreter.
+    """
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

@@ -62,7 +62,7 @@ def _matches(path: Path, sealed: _File) -> bool:
 
 
 def _is_untouched(folder: Path) -> bool:
-    """The first release's seal is empty, so only its time can be gone by."""
+    """Check an entry by its files' times alone. That is for the empty seal of the first release."""
     sealed = (folder / _SEAL).stat().st_mtime_ns
     files = [path.stat() for path in _files_under(folder)]
     return any(file.st_size for file in files) and all(file.st_mtime_ns <= sealed for file in files)

@@ -1,4 +1,4 @@
-"""What every provider is."""
+"""The interface that every provider implements."""
 
 from __future__ import annotations
 
@@ -50,12 +50,14 @@ class Capabilities:
 
 
 class Simulator(Protocol):
-    """What scripts simulated pods and Ray jobs."""
+    """The simulator's remote control, with which a test scripts pods and Ray jobs."""
 
     def ask(self, action: str, within: float = 30, /, **arguments: Any) -> Object: ...
 
 
 class Provider(ABC):
+    """One way to get a Kubernetes cluster with a stack on it."""
+
     name: str
     capabilities: ClassVar[Capabilities]
     client: Client
@@ -77,21 +79,21 @@ class Provider(ABC):
 
     @property
     def simulator(self) -> Simulator:
-        """Only a provider that `can_be_scripted` has one."""
+        """The simulator. Only a provider that `can_be_scripted` has one."""
         raise NotImplementedError
 
     def ray_image(self, usual: str) -> str:
-        """What takes the place of the builders' usual Ray image here."""
+        """Return the image that replaces the builders' usual Ray image on this platform."""
         return self.settings.images.get("ray") or usual
 
     def load_image(self, image: str) -> None:
         raise SetupError(f"images cannot be loaded into an {self.name} cluster; push {image} to a registry")
 
     def offer_image(self, image: str, *, may_pull: bool) -> None:  # noqa: B027 - most providers cannot
-        """Spare the nodes a pull, where that is possible. It never fails for want of the image."""
+        """Load an image ahead of its use, if this provider can. A missing image is no error."""
 
     def add_node(self, request: NodeRequest, sandbox: str) -> str:
-        """Gives the node's name. It is marked so that `nodes.take_back` can undo this for that sandbox."""
+        """Add a node and return its name. It is marked so that `nodes.take_back` can undo this."""
         raise SetupError(f"nodes cannot be added to an {self.name} cluster; use the embedded provider")
 
     def set_node_running(self, name: str, is_running: bool) -> None:
@@ -99,7 +101,7 @@ class Provider(ABC):
         raise SetupError(f"the nodes of an {self.name} cluster are not ours to switch off")
 
     def stop_operator(self, component: Component) -> None:
-        """Return once its process has ended."""
+        """Stop an operator, and return once its process has ended."""
         raise SetupError(f"the operators of an {self.name} cluster are not ours to stop")
 
     def start_operator(self, component: Component) -> None:
@@ -107,7 +109,7 @@ class Provider(ABC):
         raise SetupError(f"the operators of an {self.name} cluster are not ours to start")
 
     def note_stopped(self, name: str, is_stopped: bool) -> None:
-        """While the test keeps an operator down, that is no fault."""
+        """Record whether the test has stopped an operator, in which case its being down is no fault."""
         self._depend_on(self.operators[name]._replace(is_stopped=is_stopped))
 
     def disconnect(self) -> None:
@@ -140,7 +142,7 @@ class Provider(ABC):
 
 
 class OwnProvider(Provider):
-    """One whose cluster we create, record and remove."""
+    """A provider whose cluster we create, record and remove."""
 
     #: The versions of Kubernetes that it is known to offer.
     versions: ClassVar[Sequence[str]]
@@ -161,7 +163,10 @@ class OwnProvider(Provider):
     @classmethod
     @abstractmethod
     def contents(cls, settings: Settings, components: Sequence[Component]) -> dict[str, str]:
-        """A digest of each file and image that would go into a new platform; empty for one not yet pulled."""
+        """Return a digest of each file and image that a new platform would use.
+
+        It is "" for an image not yet pulled.
+        """
 
     @abstractmethod
     def adopt(self) -> None:

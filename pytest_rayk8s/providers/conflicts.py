@@ -11,7 +11,7 @@ def _is_conflict(error: BaseException) -> bool:
     return isinstance(error, Rejected) and error.status == 409
 
 
-again_on_conflict = tenacity.retry(
+retry_on_conflict = tenacity.retry(
     retry=tenacity.retry_if_exception(_is_conflict),
     stop=tenacity.stop_after_attempt(50),
     wait=tenacity.wait_random(0, 0.02),

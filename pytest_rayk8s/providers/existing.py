@@ -26,7 +26,8 @@ class Existing(Provider):
             self._observe(timeout=10)
         except Rejected as refusal:
             raise SetupError(f"the cluster of {self.settings.kubeconfig} refuses us: {refusal}") from None
-        if not f"{self.kubernetes}.".startswith(f"{self.settings.k8s}.") and self.settings.k8s:
+        # The dots keep 1.3 from matching 1.34.
+        if self.settings.k8s and not f"{self.kubernetes}.".startswith(f"{self.settings.k8s}."):
             raise SetupError(f"this cluster runs Kubernetes {self.kubernetes}, not {self.settings.k8s}")
         if self.settings.install:
             self.install(components)
@@ -46,26 +47,30 @@ class Existing(Provider):
             in_cluster.apply_definitions(self, [prepared])
             in_cluster.apply_operators(self, [prepared])
             self.observer.rediscover()
-            if deployment := in_cluster.prove(self, *prepared):
+            deployment = in_cluster.prove(self, *prepared)
+            if deployment:
                 self._depend_on(install.as_operator(component, deployment))
 
     def _check_served(self, component: Component) -> None:
-        kinds = [Kind(*managed.split("/")) for managed in component.manages]
-        if kinds and not any(kind in self.client.apis() for kind in kinds[:1]):
+        if not component.manages:
+            return
+        main_kind = Kind(*component.manages[0].split("/"))
+        if main_kind not in self.client.apis():
             raise SetupError(
                 f"this cluster does not serve {component.manages[0]}, so {component.name} is not installed; "
                 "pass --rayk8s-install to install the stack, or choose another with --rayk8s-stack"
             )
 
     def _find_operators(self) -> None:
-        """As far as these credentials may see them."""
+        """Watch the well-known operators, as far as these credentials may see them."""
         known = {operator.deployment for operator in self.operators.values()}
         with logged("look for operators", Rejected):
-            for deployment in self.client.list_all(self.client.api(DEPLOYMENT), metadata_only=True)[0]:
+            deployments, _ = self.client.list_all(self.client.api(DEPLOYMENT), metadata_only=True)
+            for deployment in deployments:
                 key = Key.of(deployment)
-                if key.name in WELL_KNOWN and key not in known and self._is_wanted(key):
+                if key.name in WELL_KNOWN and key not in known and self._has_replicas(key):
                     self._depend_on(Operator(key.name, WELL_KNOWN[key.name], key))
 
-    def _is_wanted(self, key: Key) -> bool:
-        # One that was switched off before we came has a successor, or the first wait will say so.
+    def _has_replicas(self, key: Key) -> bool:
+        # An operator that is scaled to zero has usually been replaced. If not, the first wait will say so.
         return bool(self.client.get(key)["spec"].get("replicas", 1))

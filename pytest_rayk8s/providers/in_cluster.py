@@ -24,7 +24,8 @@ Prepared = tuple[Component, list[Object]]
 
 def prepare(provider: Provider, component: Component, image: str) -> Prepared:
     objects = render(component, provider.settings.mirror, prefer_module=False)
-    if deployment := edits.operator_of(objects):
+    deployment = edits.operator_of(objects)
+    if deployment:
         manager = edits.manager_of(deployment)
         manager["image"] = image or manager["image"]
         if provider.capabilities.is_ours:
@@ -45,15 +46,15 @@ def apply_definitions(provider: Provider, prepared: Sequence[Prepared]) -> None:
 
 def apply_operators(provider: Provider, prepared: Sequence[Prepared]) -> None:
     # Every webhook comes last, or one that is not up yet would hold back the next operator's pod.
-    for webhooks in (False, True):
-        for component, objects in prepared:
-            rest = [obj for obj in objects if obj["kind"] != CRD.name]
-            part = [obj for obj in rest if (obj["kind"] in edits.WEBHOOK_KINDS) == webhooks]
-            install.apply_objects(provider.client, component, part)
+    for component, objects in prepared:
+        rest = [obj for obj in objects if obj["kind"] not in (CRD.name, *edits.WEBHOOK_KINDS)]
+        install.apply_objects(provider.client, component, rest)
+    for component, objects in prepared:
+        install.apply_objects(provider.client, component, edits.of_kind(objects, *edits.WEBHOOK_KINDS))
 
 
 def prove(provider: Provider, component: Component, objects: Sequence[Object]) -> Key | None:
-    """Wait until the component is up, and give its operator's Deployment."""
+    """Wait until the component is up, and return its operator's Deployment."""
     keys = [Key.of(obj) for obj in edits.of_kind(objects, DEPLOYMENT.name, "StatefulSet", "DaemonSet")]
 
     def check() -> None:
@@ -65,16 +66,15 @@ def prove(provider: Provider, component: Component, objects: Sequence[Object]) -
 
 
 def scale_operator(provider: Provider, deployment: Key, replicas: int) -> None:
-    """Return once it has that many pods, and they are up."""
+    """Scale an operator, and return once it has that many pods and they are up."""
     scaled = provider.client.patch(deployment, {"spec": {"replicas": replicas}})
     store = provider.observer.store
 
     def has_followed() -> bool:
         target = store.target(deployment)
-        is_current = (
-            fields.number(target.object, "status.observedGeneration") >= scaled["metadata"]["generation"]
-        )
-        return is_current and sum(entry.key.kind == POD for entry in target.tree) == replicas
+        observed = fields.number(target.object, "status.observedGeneration")
+        pods = [entry for entry in target.tree if entry.key.kind == POD]
+        return observed >= fields.number(scaled, "metadata.generation") and len(pods) == replicas
 
     if not store.sleep_until(has_followed, 120):
         raise SetupError(f"{deployment} has not gone to {replicas} pods: {store.target(deployment).verdict}")

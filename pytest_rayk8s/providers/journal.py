@@ -47,7 +47,10 @@ class Inventory:
 
 
 class Journal:
-    """Without a cluster it stays in memory. Its file exists only while there is something to remove."""
+    """One process's journal. Its file exists only while there is something to remove.
+
+    Without a cluster, it stays in memory.
+    """
 
     def __init__(self, cluster: Identity | None = None) -> None:
         self.cluster = cluster
@@ -59,7 +62,7 @@ class Journal:
         self._on_disk = cluster is not None
 
     def inventory(self, sandbox: str) -> Inventory:
-        """A copy, which later entries do not change."""
+        """Return a copy of a sandbox's inventory, which later entries do not change."""
         with self._lock:
             found = self._inventories.get(sandbox, Inventory(sandbox))
             return dataclasses.replace(found, objects=dict(found.objects))
@@ -85,7 +88,7 @@ class Journal:
                     self._add(_object_entry(inventory.sandbox, key, claim._replace(uid=new_uid)))
 
     def forget(self, sandbox: str) -> None:
-        """Its things have been removed, or are to stay."""
+        """Drop a sandbox whose objects have been removed, or are to stay."""
         with self._lock:
             if sandbox not in self._inventories:
                 return
@@ -117,7 +120,7 @@ class Journal:
             self._close_file()
 
     def _create_file(self) -> IO[bytes]:
-        """No other process sees the file before it is locked."""
+        """Create the file under a draft name, so that no other process sees it before it is locked."""
         assert self.cluster, "a journal without a cluster stays in memory"
         self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
         draft = self._path.with_suffix(".draft")
@@ -150,7 +153,10 @@ def journals_folder() -> Path:
 
 
 def abandoned_journals(cluster: Identity) -> Iterator[Abandoned]:
-    """Each stays locked until the next is asked for, so that two runs do not clean up after the same one."""
+    """Yield the journals of dead processes.
+
+    Each is locked until the next is asked for, so only one run acts on it.
+    """
     for path in _journals_of(cluster):
         try:
             file = path.open("rb")
@@ -164,7 +170,7 @@ def abandoned_journals(cluster: Identity) -> Iterator[Abandoned]:
 
 
 def discard_journals(cluster: Identity) -> None:
-    """For a cluster that is no more."""
+    """Remove the journals of a cluster that no longer exists."""
     for path in _journals_of(cluster):
         path.unlink(missing_ok=True)
 

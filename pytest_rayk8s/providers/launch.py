@@ -1,4 +1,4 @@
-"""Getting a platform and letting go of it: choosing, sharing, reusing, keeping and reaping."""
+"""Acquires a platform and releases it. That includes sharing, reusing, keeping and removing stale ones."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ _PROVIDERS: dict[str, type[Provider]] = {**OWN_PROVIDERS, "existing": Existing}
 
 @dataclass
 class Lease:
-    """The use of a running platform."""
+    """One process's use of a running platform."""
 
     provider: Provider
     stack: Stack
@@ -59,7 +59,7 @@ class Lease:
             self.record.update(kept=True)
 
     def note_change(self) -> None:
-        """It no longer is what its stack says, so no later run may reuse it."""
+        """Record that the platform now differs from its stack, so that no later run reuses it."""
         if self.record:
             self.record.note_change([operator_line(each) for each in self.provider.operators.values()])
 
@@ -78,20 +78,23 @@ def provider_name(settings: Settings) -> str:
 
 
 def capabilities(settings: Settings) -> Capabilities:
-    """Of the provider that these settings choose, without starting it."""
+    """Return the capabilities of the provider that these settings choose, without starting it."""
     return _PROVIDERS[provider_name(settings)].capabilities
 
 
 def describe_plan(settings: Settings, stacks: Sequence[str] = ()) -> str:
-    provider, able = provider_name(settings), capabilities(settings)
-    if settings.provider == "auto" and not able.runs_code:
+    """Return the line for pytest's header: the provider, the Kubernetes versions and the stacks."""
+    provider = provider_name(settings)
+    features = capabilities(settings)
+    if settings.provider == "auto" and not features.runs_code:
         provider += " (auto: no container engine answers)"
-    usual_version = DEFAULT_KUBERNETES if able.is_ours else "as found"
+    usual_version = DEFAULT_KUBERNETES if features.is_ours else "as found"
     versions = ", ".join(settings.versions) or usual_version
     described = []
     for stack in stacks or settings.stacks or [settings.stack]:
         components = [overridden(each, settings) for each in components_of(stack)]
-        described.append(f"{stack} ({', '.join(map(str, components))})" if components else stack)
+        names = ", ".join(map(str, components))
+        described.append(f"{stack} ({names})" if names else stack)
     return f"provider {provider}, Kubernetes {versions}, stack {'; '.join(described)}"
 
 
@@ -117,7 +120,7 @@ def acquire(settings: Settings, *, run: str = "", dedicated: bool = False, obser
 
 
 def _begin_journal(lease: Lease) -> None:
-    """What killed runs have left goes first, since it would hold on to room, quota and names."""
+    """Open this run's journal, and remove what killed runs left, since that holds room, quota and names."""
     cluster = Identity.of_cluster(lease.provider.client)
     lease.journal = Journal(cluster)
     cleared = clear_leftovers(lease.provider.client, cluster)
@@ -132,19 +135,12 @@ def _find_or_create(settings: Settings, run: str, dedicated: bool) -> Lease:
     if not capabilities(settings).is_ours:
         if dedicated:
             raise SetupError("a dedicated platform cannot be made from an existing cluster")
-        if settings.configure and not settings.install:
-            raise SetupError(
-                "the operators of an existing cluster are not ours to configure; "
-                "use kind or embedded, or pass --rayk8s-install"
-            )
-        provider = Existing(settings)
-        with _undone_on_failure(Lease(provider, stack)) as lease:
-            provider.start(stack.components)
-            return lease
-    own = OWN_PROVIDERS[provider_name(settings)]
-    own.check(settings, stack.components)
+        return _connect_to_existing(settings, stack)
+
+    provider_class = OWN_PROVIDERS[provider_name(settings)]
+    provider_class.check(settings, stack.components)
     reap()
-    plan = Plan(own, settings, stack)
+    plan = Plan(provider_class, settings, stack)
     if dedicated:
         return replace(_create(plan, "", reusable=False), is_dedicated=True)
     if not run and not settings.reuse:
@@ -158,6 +154,18 @@ def _find_or_create(settings: Settings, run: str, dedicated: bool) -> Lease:
         lease = _create(plan, run)
         if settings.reuse:
             lease.keep()
+        return lease
+
+
+def _connect_to_existing(settings: Settings, stack: Stack) -> Lease:
+    if settings.configure and not settings.install:
+        raise SetupError(
+            "the operators of an existing cluster are not ours to configure; "
+            "use kind or embedded, or pass --rayk8s-install"
+        )
+    provider = Existing(settings)
+    with _undone_on_failure(Lease(provider, stack)) as lease:
+        provider.start(stack.components)
         return lease
 
 
@@ -204,13 +212,14 @@ def _undone_on_failure(lease: Lease) -> Iterator[Lease]:
 
 
 def _adopt(record: Record, settings: Settings, stack: Stack, run: str) -> Lease | None:
-    lock, provider = ownership.join(record), OWN_PROVIDERS[record.provider](settings, record)
+    lock = ownership.join(record)
+    provider = OWN_PROVIDERS[record.provider](settings, record)
     try:
         provider.adopt()
     except BaseException as error:
         provider.disconnect()
         lock.close()
-        # Within a run, a platform that has died is news for the tests, not something to paper over.
+        # If this run's own platform has died, its tests must fail, and not quietly get a new one.
         if not isinstance(error, Rayk8sError) or (run and record.run == run):
             raise
         progress.info("not reusing %s: %s", record.name, str(error).splitlines()[0])
@@ -227,7 +236,7 @@ def remove(record: Record) -> None:
 
 
 def reap(on_failure: Callable[[str], None] = logger.warning) -> list[str]:
-    """Remove the platforms whose users have all died. Gives their names."""
+    """Remove the platforms whose users have all died, and return their names."""
     removed = []
     for record in ownership.records():
         try:
@@ -259,15 +268,23 @@ def kept_advice(record: Record) -> list[str]:
 
 @contextlib.contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not leave half a platform. Each step under this has a time-out."""
+    """Put off SIGINT and SIGTERM until the block ends, so that a second Ctrl-C leaves no half-removed
+    platform.
+
+    Every step in such a block must have a time-out.
+    """
     on_main_thread = threading.current_thread() is threading.main_thread()
     signals = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    heard: list[int] = []
-    before = {number: signal.signal(number, lambda number, frame: heard.append(number)) for number in signals}
+    received: list[int] = []
+
+    def remember(number: int, frame: object) -> None:
+        received.append(number)
+
+    before = {number: signal.signal(number, remember) for number in signals}
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-    if heard:
-        signal.raise_signal(heard[0])
+    if received:
+        signal.raise_signal(received[0])

@@ -21,7 +21,7 @@ class Cleared:
 
 
 def clear_leftovers(client: Client, cluster: Identity) -> Cleared:
-    """A journal stays for another try until everything in it has gone."""
+    """Remove what killed runs left on this cluster. A journal stays until everything in it has gone."""
     cleared = Cleared()
     for journal in abandoned_journals(cluster):
         problems = []
@@ -46,7 +46,7 @@ def _ahead_of_namespace(client: Client, inventory: Inventory) -> dict[Key, str]:
 
 
 def _queued_work(client: Client, inventory: Inventory) -> dict[Key, str]:
-    """What holds a queue's quota, whoever made it in the dead run's namespace."""
+    """Return the objects in a dead run's namespace that hold a queue's quota, whoever created them."""
     namespace = client.find(Key(NAMESPACE, "", inventory.namespace))
     if fields.text(namespace, "metadata.uid") != inventory.namespace_uid:
         return {}

@@ -21,7 +21,10 @@ _NAME_ATTEMPTS = 5
 
 
 class Made:
-    """Only the server's word that we created something puts it here. Threads may share one."""
+    """The record of what a sandbox created. An object enters only when the server says that we created it.
+
+    Any thread may use it.
+    """
 
     def __init__(self, provider: Provider, journal: Journal) -> None:
         self.id = os.urandom(8).hex()
@@ -39,7 +42,7 @@ class Made:
         return self._kept is not None
 
     def create_namespace(self, prefix: str) -> str:
-        """Make a namespace whose name begins with `prefix`, and give the name."""
+        """Create a namespace whose name begins with `prefix`, and return the name."""
         taken = []
         for _ in range(_NAME_ATTEMPTS):
             name = build.unique(prefix)
@@ -79,7 +82,7 @@ class Made:
             self._join(stored)
 
     def add_node(self, request: NodeRequest) -> str:
-        """Add a node, or lend to one, and give its name."""
+        """Add a node, or lend labels and resources to a real one. Return its name."""
         with self._lock:
             # A cluster that is not ours refuses, and its credentials may not even list nodes.
             if not self.kept and self._provider.capabilities.is_ours:
@@ -87,7 +90,7 @@ class Made:
         return self._provider.add_node(request, self.id)
 
     def keys(self) -> list[Key]:
-        """Of the applied objects that this sandbox created or holds, oldest first."""
+        """Return the applied objects that this sandbox created or holds, oldest first."""
         return list(self.inventory().objects)
 
     def inventory(self) -> Inventory:
@@ -104,11 +107,11 @@ class Made:
                 self._client.patch(Key(NAMESPACE, "", self.namespace), label, timeout=5)
 
     def forget(self) -> None:
-        """Everything has been removed."""
+        """Drop the record, once everything in it has been removed."""
         self._journal.forget(self.id)
 
     def _try_namespace(self, name: str) -> str:
-        """Gives its uid, or nothing if the name is taken."""
+        """Create the namespace and return its uid. Return "" if the name is taken."""
         labels = {**SANDBOX_LABELS, RUN_LABEL: self._journal.run}
         metadata = {"name": name, "labels": labels, "annotations": {MADE_BY: self.id}}
         try:
@@ -128,7 +131,10 @@ class Made:
         return ""
 
     def _create_default_account(self) -> None:
-        """The controller manager makes it too, but a pod that came first would be refused."""
+        """Create the default ServiceAccount now.
+
+        A pod that came before the controller manager's would be refused.
+        """
         metadata = {"name": "default", "namespace": self.namespace}
         with logged(f"make the default ServiceAccount of {self.namespace}", Rejected):
             self._client.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
@@ -144,6 +150,7 @@ class Made:
         self._set_holders(stored, holders | {self.id})
 
     def _join(self, stored: Object) -> None:
+        """Become a further holder of a cluster-scoped object that other sandboxes hold."""
         holders = sharing.holders_of(stored)
         if Key.of(stored).namespace or not holders or self.id in holders:
             return

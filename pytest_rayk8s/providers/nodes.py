@@ -15,7 +15,7 @@ from ..errors import SetupError
 from ..fields import Object
 from ..kube.client import Client
 from ..model import NODE, Key
-from .conflicts import again_on_conflict
+from .conflicts import retry_on_conflict
 from .labels import LOANS, MADE_BY
 
 _AMOUNTS = ("capacity", "allocatable")
@@ -31,6 +31,8 @@ class Loan:
 
 @dataclass
 class _Ledger:
+    """The loans to one node, and what it had before them."""
+
     #: Oldest first. Of two loans of one label, the later one shows.
     loans: list[Loan] = field(default_factory=list)
     #: What the node had before the first loan of each thing; None where it had nothing.
@@ -62,23 +64,23 @@ class _Ledger:
         self.loans = [loan for loan in self.loans if loan.sandbox != sandbox]
 
     def as_patch(self) -> Object:
-        """What makes a node agree with this ledger."""
-        lent_labels = {name: value for loan in self.loans for name, value in loan.labels.items()}
-        lent = {
-            name: [loan.resources[name] for loan in self.loans if name in loan.resources]
-            for name in self.resources_before
-        }
-        status = {
-            amount: {
-                name: _plus(before[amount], lent[name]) for name, before in self.resources_before.items()
-            }
-            for amount in _AMOUNTS
-        }
-        still_owed = _Ledger(
-            self.loans,
-            {name: value for name, value in self.labels_before.items() if name in lent_labels},
-            {name: before for name, before in self.resources_before.items() if lent[name]},
-        )
+        """Return the patch that makes a node agree with this ledger."""
+        still_owed = _Ledger(self.loans)
+        lent_labels: dict[str, str] = {}
+        for loan in self.loans:
+            lent_labels.update(loan.labels)
+        for name, value in self.labels_before.items():
+            if name in lent_labels:
+                still_owed.labels_before[name] = value
+
+        status: Object = {amount: {} for amount in _AMOUNTS}
+        for name, before in self.resources_before.items():
+            lent = [loan.resources[name] for loan in self.loans if name in loan.resources]
+            for amount in _AMOUNTS:
+                status[amount][name] = _plus(before[amount], lent)
+            if lent:
+                still_owed.resources_before[name] = before
+
         annotation = json.dumps(dataclasses.asdict(still_owed)) if self.loans else None
         metadata = {"labels": self.labels_before | lent_labels, "annotations": {LOANS: annotation}}
         return {"metadata": metadata, "status": status}
@@ -93,7 +95,7 @@ def count_loans(node: Object, sandbox: str) -> int:
 
 
 def take_back(client: Client, sandbox: str) -> dict[Key, str]:
-    """Undo the sandbox's loans to real nodes, and delete its simulated ones, whose uids are given."""
+    """Undo the sandbox's loans to real nodes, and delete its simulated nodes. Return the uids of those."""
     deleted = {}
     nodes, _ = client.list_all(client.api(NODE), metadata_only=True)
     for node in nodes:
@@ -106,9 +108,12 @@ def take_back(client: Client, sandbox: str) -> dict[Key, str]:
     return deleted
 
 
-@again_on_conflict
+@retry_on_conflict
 def change_taints(client: Client, key: Key, add: Sequence[Object], remove: Collection[str]) -> None:
-    """`remove` has the keys of the taints that go. An added one replaces any with its key and effect."""
+    """Add taints, and remove those whose keys are in `remove`.
+
+    A new taint replaces one with its key and effect.
+    """
     node = client.get(key)
     replaced = {(taint["key"], taint["effect"]) for taint in add}
     kept = [
@@ -126,7 +131,7 @@ def _plus(quantity: str | None, lent: Sequence[str]) -> str | None:
     return f"{sum(fields.quantity(each) or 0 for each in (quantity, *lent)):.15g}"
 
 
-@again_on_conflict
+@retry_on_conflict
 def _change_ledger(client: Client, key: Key, change: Callable[[_Ledger, Object], None]) -> None:
     node = client.get(key)
     ledger = _Ledger.on(node)

@@ -66,7 +66,7 @@ class Record:
         return cls(folder, **{name: stored[name] for name in names if name in stored})
 
     def detail(self, path: str, wanted: type[T]) -> T:
-        """The value at the dotted `path` in `details`. Raises unless it is there and of the type `wanted`."""
+        """Return the value at a dotted path in `details`. Raise unless it is there with the type `wanted`."""
         found = fields.dig(self.details, path)
         if not isinstance(found, wanted):
             raise SetupError(f"{self.folder / _RECORD} is not a platform's record: it lacks details.{path}")
@@ -78,7 +78,7 @@ class Record:
             stored.update(changes)
 
     def note_change(self, operators: list[dict[str, Any]]) -> None:
-        """These operators take the place of any with their names."""
+        """Mark the platform as changed. These operators replace any with the same names."""
         with self._rewriting() as stored:
             by_name = {line["name"]: line for line in [*stored.get("operators", []), *operators]}
             stored.update(changed=True, operators=list(by_name.values()))
@@ -105,10 +105,13 @@ class Record:
     def in_use(self) -> bool:
         if self.run and is_held(Path(self.run)):
             return True
-        # Workers whose controller has died are on their way out.
-        return (self.kept or not self.run) and is_held(self.folder / _USERS)
+        if self.run and not self.kept:
+            # The xdist controller has died, so any workers that still hold the lock are about to end.
+            return False
+        return is_held(self.folder / _USERS)
 
     def is_stale(self) -> bool:
+        """Whether the platform is neither kept nor in use, and so may be removed."""
         if self.kept or self.in_use():
             return False
         # Read again, because its last user may have kept it just before letting go.
@@ -153,7 +156,7 @@ def records() -> Iterator[Record]:
 
 
 def begin(provider: str, **facts: Any) -> tuple[Record, IO[bytes]]:
-    """A new record and the lock on it. No other process sees the one without the other."""
+    """Create a record and lock it. No other process can see it before it is locked."""
     folder = platforms_folder() / f"rayk8s-{os.urandom(4).hex()}"
     draft = folder.with_name(f".{folder.name}")
     with writing(platforms_folder()), contextlib.ExitStack() as undo:

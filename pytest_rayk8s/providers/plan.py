@@ -24,7 +24,7 @@ class Plan:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the options and names. What lies behind the names is in `contents`."""
+        """A digest of the options and names. The files and images behind the names are in `contents`."""
         settings = self.settings
         facts: list[object] = [self.provider.name, settings.k8s, self.stack.name]
         for each in self.stack.components:
@@ -44,14 +44,16 @@ class Plan:
         return self.provider.contents(self.settings, self.stack.components)
 
     def contents_after_start(self) -> dict[str, str]:
-        """With the images that the start has pulled."""
+        """Return `contents`, completed with the images that the start has pulled."""
         if all(self.contents.values()):
             return self.contents
         now = self.provider.contents(self.settings, self.stack.components)
         return {name: digest or now.get(name, "") for name, digest in self.contents.items()}
 
     def candidates(self, run: str) -> Iterator[Record]:
-        """Those of this pytest-xdist run, and with --rayk8s-reuse the kept ones that are up to date."""
+        """Yield this pytest-xdist run's platforms and, with --rayk8s-reuse, the kept ones that are up to
+        date.
+        """
         for record in ownership.records():
             if not record.ready or record.fingerprint != self.fingerprint:
                 continue

@@ -10,7 +10,7 @@ from .. import fields
 from ..fields import Object
 from ..kube.client import Client
 from ..model import POD, WORKLOAD, Key
-from .conflicts import again_on_conflict
+from .conflicts import retry_on_conflict
 
 #: Both a label and a finalizer.
 _MANAGED = "kueue.x-k8s.io/managed"
@@ -18,7 +18,7 @@ _GROUP = "kueue.x-k8s.io/pod-group-name"
 
 
 def members(client: Client, namespace: str) -> dict[Key, str]:
-    """The uid of each pod that is in a group."""
+    """Return the uid of each pod in the namespace that is in a group."""
     if WORKLOAD not in client.apis():
         return {}
     query = {"labelSelector": f"{_MANAGED}=true"}
@@ -26,7 +26,7 @@ def members(client: Client, namespace: str) -> dict[Key, str]:
     return {Key.of(pod): fields.text(pod, "metadata.uid") for pod in pods if _is_in_group(pod)}
 
 
-@again_on_conflict
+@retry_on_conflict
 def release(client: Client, key: Key, uid: str) -> None:
     """Take Kueue's finalizer off a pod that we are removing. Kueue ends a group that has no pods left."""
     pod = client.find(key)

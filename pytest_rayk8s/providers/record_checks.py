@@ -37,7 +37,7 @@ def check_fields(stored: dict[str, Any]) -> None:
 
 
 def _check_no_null(where: str, value: object) -> None:
-    """These become paths, addresses and commands."""
+    """Refuse nulls in values that become paths, addresses and commands."""
     if value is None:
         raise ValueError(f"{where} is null")
     if isinstance(value, str) and "\0" in value:

@@ -1,4 +1,7 @@
-"""Cluster-scoped objects that several sandboxes apply. Each has an annotation, and the last one deletes."""
+"""Cluster-scoped objects that several sandboxes apply.
+
+Each sandbox annotates it, and the last one deletes it.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from ..kube import deadline
 from ..kube.client import Client
 from ..model import Key
 from ..suppressing import logged
-from .conflicts import again_on_conflict
+from .conflicts import retry_on_conflict
 from .journal import Claim
 from .labels import HELD_BY
 
@@ -52,20 +55,23 @@ def change_holders(client: Client, obj: Object, add: Collection[str], remove: Co
     client.patch(Key.of(obj), {"metadata": metadata})
 
 
-def let_go(client: Client, key: Key, claim: Claim, sandbox: str) -> str:
-    """Stop holding an object, and delete it unless others hold it. Gives the uid of what was deleted."""
+def release(client: Client, key: Key, claim: Claim, sandbox: str) -> str:
+    """Stop holding an object, and delete it unless others hold it.
+
+    Return the uid of what was deleted, or "".
+    """
     with locked(key):
         try:
-            return _let_go(client, key, claim, sandbox)
+            return _release(client, key, claim, sandbox)
         except Rejected as refusal:
             if refusal.status == 404:
                 return ""
             raise
 
 
-# The lock does not bind controllers or other machines.
-@again_on_conflict
-def _let_go(client: Client, key: Key, claim: Claim, sandbox: str) -> str:
+# Controllers and other machines do not take the lock, so a conflict can still happen.
+@retry_on_conflict
+def _release(client: Client, key: Key, claim: Claim, sandbox: str) -> str:
     live = _read(client, key)
     if live is None or fields.text(live, "metadata.deletionTimestamp"):
         return ""

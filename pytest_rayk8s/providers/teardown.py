@@ -27,7 +27,10 @@ _USUAL_FINALIZERS = ("kubernetes.io", "k8s.io", "ray.io", "codeflare.dev", "open
 
 
 class Removal:
-    """One sandbox's: workloads, then the namespace, then queues, flavors and nodes. Nothing is waited for."""
+    """Deletes one sandbox's workloads, then its namespace, then its queues, flavors and nodes.
+
+    It waits for none.
+    """
 
     def __init__(self, client: Client, inventory: Inventory) -> None:
         #: The uid of each object whose deletion has begun.
@@ -37,16 +40,17 @@ class Removal:
         self._inventory = inventory
 
     def run(self, namespaced: Mapping[Key, str]) -> None:
-        """`namespaced` has the uid of each object to delete ahead of the namespace."""
+        """Begin every deletion. `namespaced` has the uid of each object to delete ahead of the namespace."""
         inventory = self._inventory
         try:
             with deadline.afresh(_TIMEOUT):
-                for key in sorted(namespaced, key=_turn):
+                # Wrappers go first, since they would create again what is deleted under them.
+                for key in sorted(namespaced, key=lambda key: key.kind.name != "AppWrapper"):
                     self._delete(key, namespaced[key])
                 if inventory.namespace:
                     self._delete_namespace()
                 self._release_pod_groups()
-                self._let_go_of_cluster_scoped()
+                self._release_cluster_scoped()
                 if inventory.has_nodes:
                     with self._noting_refusal("its nodes"):
                         self.deleted |= nodes.take_back(self._client, inventory.sandbox)
@@ -59,14 +63,14 @@ class Removal:
         if self._inventory.namespace_uid:
             self._delete(key, self._inventory.namespace_uid)
             return
-        # It was asked for, and no answer came.
+        # Its creation was requested, but no answer came. Only the annotation can show that it is ours.
         with self._noting_refusal(key):
             found = self._client.find(key)
             if fields.text(found, "metadata.annotations", MADE_BY) == self._inventory.sandbox:
                 self._delete(key, fields.text(found, "metadata.uid"))
 
     def _release_pod_groups(self) -> None:
-        """Any in our own namespace. In someone else's, only the pods that we have deleted."""
+        """Release grouped pods: all in our own namespace, and elsewhere only those that we have deleted."""
         own = self._inventory.namespace
         owns_namespace = Key(NAMESPACE, "", own) in self.deleted
         namespaces = {key.namespace for key in self.deleted if key.kind == POD}
@@ -82,12 +86,12 @@ class Removal:
                         self._client.delete(key, uid=uid)
                         pod_groups.release(self._client, key, uid)
 
-    def _let_go_of_cluster_scoped(self) -> None:
+    def _release_cluster_scoped(self) -> None:
         for key, claim in reversed(self._inventory.objects.items()):
             if key.namespace:
                 continue
             with self._noting_refusal(key):
-                uid = sharing.let_go(self._client, key, claim, self._inventory.sandbox)
+                uid = sharing.release(self._client, key, claim, self._inventory.sandbox)
                 if uid:
                     self.deleted[key] = uid
 
@@ -105,31 +109,24 @@ class Removal:
 
 
 def namespaced_objects(inventory: Inventory) -> dict[Key, str]:
-    """Their uids, newest first."""
+    """Return the uid of each namespaced object in an inventory, newest first."""
     return {key: claim.uid for key, claim in reversed(inventory.objects.items()) if key.namespace}
 
 
-def _turn(key: Key) -> int:
-    # A wrapper would make again what is deleted under it.
-    if key.kind.name == "AppWrapper":
-        return 0
-    return 1
-
-
 @dataclass(frozen=True)
-class _Leaving:
+class _Deleting:
     key: Key
     uid: str
     since: float
 
 
 class Janitor:
-    """Clears a platform's sandboxes, and remembers what is still on its way out."""
+    """Clears a platform's sandboxes, and remembers the objects that are still being deleted."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
         self._lock = threading.Lock()
-        self._leaving: list[_Leaving] = []
+        self._deleting: list[_Deleting] = []
         self._problems: list[str] = []
 
     def clear(
@@ -163,38 +160,38 @@ class Janitor:
         now = time.monotonic()
         with self._lock:
             self._problems += removal.problems
-            self._leaving += [_Leaving(key, uid, now) for key, uid in watched.items() if key.kind != EVENT]
+            self._deleting += [_Deleting(key, uid, now) for key, uid in watched.items() if key.kind != EVENT]
 
     def report(self, patience: float) -> list[str]:
-        """What could not be deleted, and what a finalizer still holds after `patience` seconds more."""
+        """Return what could not be deleted, and what finalizers hold after `patience` more seconds."""
         with self._lock:
             problems, self._problems = self._problems, []
-            leaving, self._leaving = self._leaving, []
+            deleting, self._deleting = self._deleting, []
         with logged("see what finalizers still hold", Rayk8sError):
-            for each, finalizers in self._held_after(patience, leaving).items():
+            for each, finalizers in self._held_after(patience, deleting).items():
                 unusual = [name for name in finalizers if not _is_usual(name)]
                 is_overdue = patience > 0 or time.monotonic() - each.since > _STUCK_AFTER
                 if unusual or is_overdue:
                     problems.append(_describe_stuck(each.key, unusual or finalizers))
         return problems
 
-    def _held_after(self, patience: float, leaving: list[_Leaving]) -> dict[_Leaving, list[str]]:
+    def _held_after(self, patience: float, deleting: list[_Deleting]) -> dict[_Deleting, list[str]]:
         end = time.monotonic() + patience
-        held = self._held(leaving)
+        held = self._held(deleting)
         while held and time.monotonic() < end:
             time.sleep(0.2)
             held = self._held(held)
         return held
 
-    def _held(self, leaving: Collection[_Leaving]) -> dict[_Leaving, list[str]]:
+    def _held(self, deleting: Collection[_Deleting]) -> dict[_Deleting, list[str]]:
         finalizers = {}
-        for kind in {each.key.kind for each in leaving} & self._client.apis().keys():
-            for obj in self._read(kind, [each.key for each in leaving if each.key.kind == kind]):
+        for kind in {each.key.kind for each in deleting} & self._client.apis().keys():
+            for obj in self._read(kind, [each.key for each in deleting if each.key.kind == kind]):
                 finalizers[fields.text(obj, "metadata.uid")] = fields.dig(obj, "metadata.finalizers")
-        return {each: finalizers[each.uid] for each in leaving if finalizers.get(each.uid)}
+        return {each: finalizers[each.uid] for each in deleting if finalizers.get(each.uid)}
 
     def _read(self, kind: Kind, keys: list[Key]) -> list[Object]:
-        """One list, unless these credentials see only some namespaces."""
+        """Read these objects with one list, or one by one if the credentials may not list all namespaces."""
         with logged(f"list every {kind.name}", Rejected):
             objects, _ = self._client.list_all(self._client.api(kind), metadata_only=True, timeout=5)
             return objects

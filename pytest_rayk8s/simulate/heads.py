@@ -1,4 +1,4 @@
-"""What KubeRay is told when it calls a simulated head. Jobs run until a test ends them."""
+"""The dashboard API of simulated Ray heads, as far as KubeRay uses it. Jobs run until a test ends them."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _JOB_PATH = re.compile(r"/api/jobs/([^/]+)(/logs|/stop)?")
 class RayJob:
     id: str
     entrypoint: str = ""
-    #: The uid of the head pod that runs it, once one has been asked about it.
+    #: The uid of the head pod that runs it, once one has been submission about it.
     head: str = ""
     submitter: tuple[SimulatedPod, str] | None = None
     status: str = "RUNNING"
@@ -35,13 +35,14 @@ class RayJob:
 
     def info(self) -> Object:
         times = {"start_time": int(self.began * 1000), "end_time": int(self.ended * 1000)}
-        said = {"status": self.status, "message": self.message, "entrypoint": self.entrypoint}
-        return {"submission_id": self.id, "job_id": "02000000", **said, **times}
+        state = {"status": self.status, "message": self.message, "entrypoint": self.entrypoint}
+        return {"submission_id": self.id, "job_id": "02000000", **state, **times}
 
 
 class Heads:
     def __init__(self, client: Client, kubelet: Kubelet) -> None:
-        self._client, self._kubelet = client, kubelet
+        self._client = client
+        self._kubelet = kubelet
         self._jobs: dict[tuple[str, str], RayJob] = {}
         self._applications: dict[str, list[Object]] = {}
         #: By namespace and cluster: the message of each application that a test has failed.
@@ -49,34 +50,44 @@ class Heads:
         kubelet.on_start = self._note_submitter
 
     def answer(self, method: str, host: str, path: str, body: bytes) -> Answer:
-        if not (head := self._pod_at(host)):
+        head = self._pod_at(host)
+        if not head:
             return 502, f"no simulated head is up at {host}, and nothing is forwarded"
         if path == "/-/healthz":
             return 200, "success"
         if path == "/api/serve/applications/":
             return self._serve(method, head, body)
         if path == "/api/jobs/" and method == "POST":
-            asked = json.loads(body)
-            id = asked["submission_id"]
-            self._jobs[head.key.namespace, id] = RayJob(id, asked.get("entrypoint", ""), head.uid)
+            submission = json.loads(body)
+            id = submission["submission_id"]
+            self._jobs[head.key.namespace, id] = RayJob(id, submission.get("entrypoint", ""), head.uid)
             return 200, {"job_id": id, "submission_id": id}
         if path == "/api/jobs/":
             return 200, [job.info() for job in list(self._jobs.values()) if job.head == head.uid]
-        if match := _JOB_PATH.fullmatch(path):
-            return self._job(method, head, match[1], match[2])
+        match = _JOB_PATH.fullmatch(path)
+        if match:
+            id, action = match.groups()
+            return self._job(method, head, id, action)
         return 404, f"a simulated head has no {path}"
 
     def end_job(self, namespace: str, id: str, status: str, message: str, log: str) -> None:
         job = self._jobs.get((namespace, id))
-        if not job or job.ended:
-            raise BadInput(f"the Ray job {id} {'has already ended' if job else 'has not been submitted'}")
-        job.status, job.message, job.log, job.ended = status, message, log, time.time()
-        if job.submitter and job.submitter[0].phase == "Running":
-            # As Ray's own submitter does, it ends well whatever became of the job.
-            self._kubelet.script(*job.submitter, 0, log)
+        if not job:
+            raise BadInput(f"the Ray job {id} has not been submitted")
+        if job.ended:
+            raise BadInput(f"the Ray job {id} has already ended")
+        job.status = status
+        job.message = message
+        job.log = log
+        job.ended = time.time()
+        if job.submitter:
+            pod, container = job.submitter
+            if pod.phase == "Running":
+                # Ray's own submitter exits with 0 whatever became of the job.
+                self._kubelet.script(pod, container, 0, log)
 
     def fail_applications(self, namespace: str, cluster: str, names: list[str], message: str) -> None:
-        """They stay failed on this cluster until it is sent another configuration."""
+        """Fail Serve applications. They stay failed until the cluster is sent another configuration."""
         self._failures.setdefault((namespace, cluster), {}).update(dict.fromkeys(names, message))
 
     def job_log(self, namespace: str, id: str) -> str:
@@ -107,7 +118,8 @@ class Heads:
                 self._failures.pop(cluster, None)
             self._applications[head.uid] = sent
             return 200, ""
-        failures, running = self._failures.get(cluster, {}), {}
+        failures = self._failures.get(cluster, {})
+        running = {}
         for application in self._applications.get(head.uid, []):
             name = application.get("name", "default")
             parts = [fields.text(each, "name") for each in fields.items(application, "deployments")]
@@ -125,16 +137,19 @@ class Heads:
                     self._jobs[pod.key.namespace, id] = RayJob(id, submitter=(pod, container.name))
 
     def _pod_at(self, host: str) -> SimulatedPod | None:
+        """Find the running pod behind a pod address or a Service's DNS name."""
         pods = list(self._kubelet.pods.values())
-        running = [pod for pod in pods if pod.containers[0].running and not pod.is_cut_off]
-        if not (match := _SERVICE_HOST.fullmatch(host)):
+        running = [pod for pod in pods if pod.containers[0].running and not pod.is_unreachable]
+        match = _SERVICE_HOST.fullmatch(host)
+        if not match:
             return next((pod for pod in running if pod.address == host), None)
-        service = self._client.find(Key(Kind("", "Service"), match[2], match[1]))
-        selector = fields.mapping(service, "spec.selector").items()
-        for pod in running if selector else ():
-            if (
-                pod.key.namespace == match[2]
-                and selector <= fields.mapping(pod.object, "metadata.labels").items()
-            ):
+        name, namespace = match[1], match[2]
+        service = self._client.find(Key(Kind("", "Service"), namespace, name))
+        selector = fields.mapping(service, "spec.selector")
+        if not selector:
+            return None
+        for pod in running:
+            labels = fields.mapping(pod.object, "metadata.labels")
+            if pod.key.namespace == namespace and selector.items() <= labels.items():
                 return pod
         return None

@@ -34,8 +34,17 @@ class _Hold(NamedTuple):
 
 
 def _is_redis_clean_up(pod: SimulatedPod) -> bool:
-    """KubeRay's own code, which no test would think to finish, and which holds up a cluster's deletion."""
+    """Whether this is KubeRay's clean-up job. It finishes by itself, or it would hold up a deletion."""
     return fields.text(pod.object, "metadata.labels", "ray.io/node-type") == "redis-cleanup"
+
+
+def _exit_for(outcome: str | int) -> tuple[int, str]:
+    """Return the exit code for a scripted outcome, and its reason if that is not the usual one."""
+    if isinstance(outcome, int):
+        return outcome, ""
+    if outcome == "OOMKilled":
+        return 137, "OOMKilled"
+    return 1, ""
 
 
 class Kubelet:
@@ -83,7 +92,7 @@ class Kubelet:
             self._holds.pop(id, None)
             held = [pod for pod in list(self.pods.values()) if id in pod.holds]
         for pod in held:
-            self._step(pod, partial(self._let_go, id))
+            self._step(pod, partial(self._end_hold, id))
 
     def set_node(self, name: str, is_up: bool) -> None:
         """Switch a node off or on. Returns once the API server knows what became of its pods."""
@@ -92,8 +101,9 @@ class Kubelet:
         else:
             self._nodes_down.add(name)
         pods = [pod for pod in list(self.pods.values()) if pod.node == name]
-        for done in [self._in_lane(pod, partial(self._follow_node, pod, is_up)) for pod in pods]:
-            done.result(30)
+        pending = [self._in_lane(pod, partial(self._follow_node, pod, is_up)) for pod in pods]
+        for future in pending:
+            future.result(30)
 
     def listed(self, watch: Watch, objects: list[Object], version: str) -> None:
         for uid in self.pods.keys() - {fields.text(obj, "metadata.uid") for obj in objects}:
@@ -106,16 +116,21 @@ class Kubelet:
         if change == "DELETED":
             # Its log stays for a moment, as a real container's does.
             self._later(2, lambda: self._forget(uid))
-        elif fields.text(obj, "spec.nodeName"):
-            if not (pod := self.pods.get(uid)):
-                pod = self._admit(obj)
-                self._step(pod, self._start)
-            was, pod.object = pod.object, obj
-            if fields.text(obj, "metadata.deletionTimestamp"):
-                if was is obj or not fields.text(was, "metadata.deletionTimestamp"):
-                    self._step(pod, self._terminate)
-            elif was["spec"]["containers"] != obj["spec"]["containers"]:
-                self._step(pod, self._change_images)
+            return
+        if not fields.text(obj, "spec.nodeName"):
+            return
+        pod = self.pods.get(uid)
+        is_new = pod is None
+        if not pod:
+            pod = self._admit(obj)
+            self._step(pod, self._start)
+        before = pod.object
+        pod.object = obj
+        if fields.text(obj, "metadata.deletionTimestamp"):
+            if is_new or not fields.text(before, "metadata.deletionTimestamp"):
+                self._step(pod, self._terminate)
+        elif before["spec"]["containers"] != obj["spec"]["containers"]:
+            self._step(pod, self._change_images)
 
     def connected(self, watch: Watch) -> None:
         logger.info("watching pods")
@@ -124,8 +139,8 @@ class Kubelet:
         logger.warning("the watch on pods broke: %s", error)
 
     def _admit(self, obj: Object) -> SimulatedPod:
-        number = next(self._addresses)
-        pod = SimulatedPod(obj, f"10.244.{number >> 8 & 255}.{number & 255}")
+        high, low = divmod(next(self._addresses) % 65536, 256)
+        pod = SimulatedPod(obj, f"10.244.{high}.{low}")
         with self._admitting:
             for id, hold in self._holds.items():
                 if hold.namespace == pod.key.namespace and pod.uid not in hold.exempt:
@@ -133,7 +148,7 @@ class Kubelet:
             self.pods[pod.uid] = pod
         return pod
 
-    def _let_go(self, id: str, pod: SimulatedPod) -> None:
+    def _end_hold(self, id: str, pod: SimulatedPod) -> None:
         stage = pod.holds.pop(id, "")
         if not pod.started:
             self._start(pod)
@@ -144,9 +159,9 @@ class Kubelet:
         self._reporter.write(pod)
 
     def _follow_node(self, pod: SimulatedPod, is_up: bool) -> None:
-        if not pod.started or pod.is_cut_off != is_up:
+        if not pod.started or pod.is_unreachable != is_up:
             return
-        pod.is_cut_off = not is_up
+        pod.is_unreachable = not is_up
         if is_up and not fields.text(pod.object, "metadata.deletionTimestamp"):
             pod.restart_with_node()
         self._reporter.write(pod)
@@ -159,6 +174,8 @@ class Kubelet:
         return self._lanes[hash(pod.uid) % _LANES].submit(action)
 
     def _step(self, pod: SimulatedPod, step: Callable[[SimulatedPod], None]) -> None:
+        """Run a step in the pod's lane. It is tried again later if the node is down or a request fails."""
+
         def attempt() -> None:
             try:
                 if pod.uid not in self.pods:
@@ -198,16 +215,21 @@ class Kubelet:
         return pod.node == SHARED_NODE or bool(self._client.find(Key(NODE, "", pod.node)))
 
     def _try_containers(self, pod: SimulatedPod) -> bool:
+        """Start the pod's containers, unless something holds them back. Return whether they started."""
+
         def lookup(kind: str, name: str) -> Object | None:
             return self._client.find(Key(Kind("", kind), pod.key.namespace, name))
 
-        if lack := obstacles.missing_mount(pod.object, lookup):
-            self._report_once(pod, "Warning", "FailedMount", lack, None)
+        problem = obstacles.missing_mount(pod.object, lookup)
+        if problem:
+            self._report_once(pod, "Warning", "FailedMount", problem, None)
             return False
         for container in [*pod.inits, *pod.containers]:
-            if obstacle := obstacles.cannot_create(container.spec, pod.object, lookup):
-                container.hold(*obstacle)
-                self._report_once(pod, "Warning", "Failed", f"Error: {obstacle[1]}", container)
+            obstacle = obstacles.cannot_create(container.spec, pod.object, lookup)
+            if obstacle:
+                reason, message = obstacle
+                container.hold(reason, message)
+                self._report_once(pod, "Warning", "Failed", f"Error: {message}", container)
                 return False
         if pod.is_held_at("pull"):
             first = [*pod.inits, *pod.containers][0]
@@ -226,20 +248,24 @@ class Kubelet:
     def _report_once(
         self, pod: SimulatedPod, type: str, reason: str, message: str, container: Container | None
     ) -> None:
-        if message not in (reported := self._reported.setdefault(pod.uid, set())):
+        reported = self._reported.setdefault(pod.uid, set())
+        if message not in reported:
             reported.add(message)
-            pod.events.append((type, reason, message, container))
+            pod.add_event(type, reason, message, container)
 
     def _change_images(self, pod: SimulatedPod) -> None:
         for container, spec in zip(pod.containers, fields.items(pod.object, "spec.containers"), strict=True):
-            changed, container.spec = container.image != spec.get("image"), spec
+            changed = container.image != spec.get("image")
+            container.spec = spec
             if changed and pod.started and pod.phase == "Running":
                 pod.start(container)
         self._reporter.write(pod)
 
     def _terminate(self, pod: SimulatedPod) -> None:
         if pod.phase in ("Pending", "Running") or pod.ending:
-            pod.stop(0 if fields.text(pod.object, "spec.restartPolicy") == "Always" else 143)
+            # A server handles SIGTERM and exits with 0. A job's script is killed by it.
+            is_server = fields.text(pod.object, "spec.restartPolicy") == "Always"
+            pod.stop(0 if is_server else 143)
             self._reporter.write(pod)
         self._client.delete(pod.key, uid=pod.uid, grace=0)
 
@@ -253,8 +279,8 @@ class Kubelet:
         elif outcome == "ImagePullBackOff":
             pod.fail_pull(container, log)
         else:
-            code = outcome if isinstance(outcome, int) else 137 if outcome == "OOMKilled" else 1
-            self._end_run(pod, container, code, "OOMKilled" if outcome == "OOMKilled" else "", log)
+            code, reason = _exit_for(outcome)
+            self._end_run(pod, container, code, reason, log)
             if pod.restarts_after(code):
                 self._reporter.write(pod)
                 pod.start(container)
@@ -266,7 +292,7 @@ class Kubelet:
     def _check_runs(self, pod: SimulatedPod, container: Container) -> None:
         if pod.ending or pod.phase in ("Succeeded", "Failed"):
             raise BadInput(f"{pod.key} has already ended")
-        if pod.is_cut_off:
+        if pod.is_unreachable:
             raise BadInput(f"the node of {pod.key} is down")
         if not pod.started or container.runs_to_completion:
             raise BadInput(f"container {container.name} of {pod.key} is not running")

@@ -20,16 +20,17 @@ _NO_SUCH_KEY = {
 
 
 def missing_mount(pod: Object, lookup: Lookup) -> str:
+    """Return the kubelet's message for a volume whose ConfigMap or Secret is missing, or ""."""
     for volume in fields.items(pod, "spec.volumes"):
         for source in (volume, *fields.items(volume, "projected.sources")):
             for kind, reference in _references(source, "configMap", "secret"):
-                lack = _lack_in_source(kind, reference, lookup)
-                if lack:
-                    return f'MountVolume.SetUp failed for volume "{volume.get("name")}" : {lack}'
+                problem = _problem_with_source(kind, reference, lookup)
+                if problem:
+                    return f'MountVolume.SetUp failed for volume "{volume.get("name")}" : {problem}'
     return ""
 
 
-def _lack_in_source(kind: str, reference: Object, lookup: Lookup) -> str:
+def _problem_with_source(kind: str, reference: Object, lookup: Lookup) -> str:
     name = fields.text(reference, "name") or fields.text(reference, "secretName")
     # The controller manager publishes this one to every namespace.
     if name == "kube-root-ca.crt":
@@ -45,7 +46,7 @@ def _lack_in_source(kind: str, reference: Object, lookup: Lookup) -> str:
 
 
 def cannot_create(container: Object, pod: Object, lookup: Lookup) -> tuple[str, str] | None:
-    """The reason and message with which the container waits."""
+    """Return the reason and message with which a container would wait, or None if it can start."""
     image = fields.text(container, "image")
     if not _IMAGE.fullmatch(image):
         cause = f'couldn\'t parse image name "{image}": invalid reference format'
@@ -56,11 +57,14 @@ def cannot_create(container: Object, pod: Object, lookup: Lookup) -> tuple[str, 
 
 
 def _missing_variable(container: Object, namespace: str, lookup: Lookup) -> str:
-    sources = [_references(each, "configMapRef", "secretRef") for each in fields.items(container, "envFrom")]
+    references: list[tuple[str, Object]] = []
+    for source in fields.items(container, "envFrom"):
+        references += _references(source, "configMapRef", "secretRef")
     for variable in fields.items(container, "env"):
-        sources.append(_references(fields.mapping(variable, "valueFrom"), "configMapKeyRef", "secretKeyRef"))
-    for kind, reference in (pair for source in sources for pair in source):
-        name, key = fields.text(reference, "name"), fields.text(reference, "key")
+        references += _references(fields.mapping(variable, "valueFrom"), "configMapKeyRef", "secretKeyRef")
+    for kind, reference in references:
+        name = fields.text(reference, "name")
+        key = fields.text(reference, "key")
         found = lookup(kind, name)
         if not found:
             return f'{kind.lower()} "{name}" not found'
@@ -70,7 +74,10 @@ def _missing_variable(container: Object, namespace: str, lookup: Lookup) -> str:
 
 
 def _forbidden_root(container: Object, pod: Object) -> str:
-    """Only a stated user counts, since the image's own is not known here."""
+    """Return the kubelet's refusal to run as root.
+
+    Only `runAsUser` counts, since the image's user is unknown.
+    """
     context = fields.mapping(pod, "spec.securityContext") | fields.mapping(container, "securityContext")
     if not context.get("runAsNonRoot") or context.get("runAsUser") != 0:
         return ""
@@ -80,6 +87,8 @@ def _forbidden_root(container: Object, pod: Object) -> str:
 
 
 def _references(holder: Object, config_map: str, secret: str) -> Iterator[tuple[str, Object]]:
+    """Yield the kind and the reference in these two fields, unless it is optional."""
     for kind, name in (("ConfigMap", config_map), ("Secret", secret)):
-        if (reference := fields.mapping(holder, name)) and not reference.get("optional"):
+        reference = fields.mapping(holder, name)
+        if reference and not reference.get("optional"):
             yield kind, reference

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from dataclasses import dataclass, field
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from .. import fields
 from ..errors import BadInput
@@ -49,7 +49,9 @@ class Container:
 
     @property
     def ready(self) -> bool:
-        return self.exit_code == 0 if self.runs_to_completion else self.running and self.passes_probe
+        if self.runs_to_completion:
+            return self.exit_code == 0
+        return self.running and self.passes_probe
 
     @property
     def exit_code(self) -> int | None:
@@ -57,46 +59,73 @@ class Container:
 
     def start(self) -> None:
         if self.id:
-            self._shelve()
+            self._keep_as_last_state()
             self.restarts += 1
         self.id = f"containerd://{os.urandom(32).hex()}"
-        self.state, self.log = {"running": {"startedAt": _now()}}, ""
+        self.state = {"running": {"startedAt": _now()}}
+        self.log = ""
 
     def exit(self, code: int, reason: str = "", log: str = "") -> None:
-        ended = {"exitCode": code, "reason": reason or ("Error" if code else "Completed")}
-        times = {"startedAt": fields.text(self.state, "running.startedAt") or _now(), "finishedAt": _now()}
-        self.state = {"terminated": ended | times | {"containerID": self.id}}
+        usual_reason = "Error" if code else "Completed"
+        terminated = {
+            "exitCode": code,
+            "reason": reason or usual_reason,
+            "startedAt": fields.text(self.state, "running.startedAt") or _now(),
+            "finishedAt": _now(),
+            "containerID": self.id,
+        }
+        self.state = {"terminated": terminated}
         self.log += log
 
     def hold(self, reason: str, message: str = "") -> None:
-        self._shelve()
+        """Put the container into the waiting state, with this reason."""
+        self._keep_as_last_state()
         self.state = {"waiting": {"reason": reason, "message": message}}
 
-    def _shelve(self) -> None:
+    def _keep_as_last_state(self) -> None:
         if "terminated" in self.state:
-            self.last_state, self.previous_log = self.state, self.log
+            self.last_state = self.state
+            self.previous_log = self.log
 
     def status(self) -> Object:
-        status = {"name": self.name, "image": self.image, "imageID": "", "restartCount": self.restarts}
-        status |= {"state": self.state, "lastState": self.last_state}
-        status |= {"ready": self.ready, "started": self.running}
-        return status | ({"containerID": self.id} if self.id else {})
+        status = {
+            "name": self.name,
+            "image": self.image,
+            "imageID": "",
+            "restartCount": self.restarts,
+            "state": self.state,
+            "lastState": self.last_state,
+            "ready": self.ready,
+            "started": self.running,
+        }
+        if self.id:
+            status["containerID"] = self.id
+        return status
+
+
+class PodEvent(NamedTuple):
+    type: str
+    reason: str
+    message: str
+    container: Container | None
 
 
 class SimulatedPod:
     def __init__(self, obj: Object, address: str) -> None:
-        self.object, self.key, self.uid = obj, Key.of(obj), fields.text(obj, "metadata.uid")
+        self.object = obj
+        self.key = Key.of(obj)
+        self.uid = fields.text(obj, "metadata.uid")
         self.address = address
         self.inits = [Container(spec, True) for spec in fields.items(obj, "spec.initContainers")]
         self.containers = [Container(spec, False) for spec in fields.items(obj, "spec.containers")]
-        #: (type, reason, message, container) of each event that has not been posted yet.
-        self.events: list[tuple[str, str, str, Container | None]] = []
+        #: The events that have not been posted yet.
+        self.events: list[PodEvent] = []
         self.started = False
         self.ending = False
         #: The stage of each hold that was on when the pod was made, by the hold's id.
         self.holds: dict[str, str] = {}
-        #: Nothing of it is heard while its node is down.
-        self.is_cut_off = False
+        #: Its node is down.
+        self.is_unreachable = False
         self._eviction = ""
         self._began = _now()
         self._conditions: dict[str, Object] = {}
@@ -104,6 +133,9 @@ class SimulatedPod:
     @property
     def node(self) -> str:
         return fields.text(self.object, "spec.nodeName")
+
+    def add_event(self, type: str, reason: str, message: str, container: Container | None = None) -> None:
+        self.events.append(PodEvent(type, reason, message, container))
 
     def is_held_at(self, stage: str) -> bool:
         return stage in self.holds.values()
@@ -113,7 +145,9 @@ class SimulatedPod:
         codes = [container.exit_code for container in self.containers]
         if self._eviction:
             return "Failed"
-        if None not in codes and (self.ending or not any(map(self.restarts_after, codes))):
+        all_exited = None not in codes
+        will_restart = not self.ending and any(self.restarts_after(code) for code in codes)
+        if all_exited and not will_restart:
             return "Failed" if any(codes) else "Succeeded"
         return "Running" if all(container.id for container in self.containers) else "Pending"
 
@@ -129,7 +163,7 @@ class SimulatedPod:
         raise BadInput(f"{self.key} has no container {name!r}; it has {names}")
 
     def initialise(self) -> bool:
-        """Run the init containers as far as no hold stops them, and say whether they are through."""
+        """Run the init containers as far as no hold stops them. Return whether they have all finished."""
         is_held = self.is_held_at("init")
         for container in self.inits:
             if not container.id:
@@ -147,10 +181,10 @@ class SimulatedPod:
     def set_probe(self, container: Container, passes: bool, message: str = "") -> None:
         container.passes_probe = passes
         if not passes:
-            self.events.append(("Warning", "Unhealthy", f"Readiness probe failed: {message}", container))
+            self.add_event("Warning", "Unhealthy", f"Readiness probe failed: {message}", container)
 
     def restart_with_node(self) -> None:
-        """As the kubelet finds its containers after the machine has been off."""
+        """Leave the containers as a kubelet finds them after its machine has been off."""
         for container in self.containers:
             if container.running:
                 container.exit(255, "Unknown")
@@ -160,42 +194,38 @@ class SimulatedPod:
     def start(self, container: Container) -> None:
         container.start()
         pulled = f'Container image "{container.image}" already present on machine'
-        self.events += [
-            ("Normal", "Pulled", pulled, container),
-            ("Normal", "Created", f"Created container: {container.name}", container),
-            ("Normal", "Started", f"Started container {container.name}", container),
-        ]
+        self.add_event("Normal", "Pulled", pulled, container)
+        self.add_event("Normal", "Created", f"Created container: {container.name}", container)
+        self.add_event("Normal", "Started", f"Started container {container.name}", container)
 
     def back_off(self, container: Container) -> None:
         where = f"{self.key.name}_{self.key.namespace}({self.uid})"
         waiting = f"back-off 10s restarting failed container={container.name} pod={where}"
         container.hold("CrashLoopBackOff", waiting)
         message = f"Back-off restarting failed container {container.name} in pod {where}"
-        self.events.append(("Warning", "BackOff", message, container))
+        self.add_event("Warning", "BackOff", message, container)
 
     def fail_pull(self, container: Container, log: str) -> None:
         image = container.image
         cause = f'failed to pull and unpack image "{image}": failed to resolve reference "{image}": '
         cause += log.strip() or f"{image}: not found"
         container.hold("ImagePullBackOff", f'Back-off pulling image "{image}": ErrImagePull: {cause}')
-        self.events += [
-            ("Normal", "Pulling", f'Pulling image "{image}"', container),
-            ("Warning", "Failed", f'Failed to pull image "{image}": {cause}', container),
-            ("Warning", "Failed", "Error: ErrImagePull", container),
-            ("Normal", "BackOff", f'Back-off pulling image "{image}"', container),
-            ("Warning", "Failed", "Error: ImagePullBackOff", container),
-        ]
+        self.add_event("Normal", "Pulling", f'Pulling image "{image}"', container)
+        self.add_event("Warning", "Failed", f'Failed to pull image "{image}": {cause}', container)
+        self.add_event("Warning", "Failed", "Error: ErrImagePull", container)
+        self.add_event("Normal", "BackOff", f'Back-off pulling image "{image}"', container)
+        self.add_event("Warning", "Failed", "Error: ImagePullBackOff", container)
 
     def evict(self) -> None:
         self._eviction = "The node was low on resource: memory. "
-        self.events.append(("Warning", "Evicted", self._eviction, None))
+        self.add_event("Warning", "Evicted", self._eviction)
         self.stop(137)
 
     def stop(self, code: int) -> None:
         self.ending = True
         for container in [*self.containers, *self.inits]:
             if container.running:
-                self.events.append(("Normal", "Killing", f"Stopping container {container.name}", container))
+                self.add_event("Normal", "Killing", f"Stopping container {container.name}", container)
                 container.exit(code)
 
     def status(self) -> Object:
@@ -203,11 +233,11 @@ class SimulatedPod:
         unready = " ".join(container.name for container in self.containers if not container.ready)
         reason = {"Succeeded": "PodCompleted", "Failed": "PodFailed"}.get(phase, "ContainersNotReady")
         message = f"containers with unready status: [{unready}]" if reason == "ContainersNotReady" else ""
-        self._set("Ready", not unready and not self.is_cut_off, reason, message)
-        self._set("ContainersReady", not unready, reason, message)
+        self._set_condition("Ready", not unready and not self.is_unreachable, reason, message)
+        self._set_condition("ContainersReady", not unready, reason, message)
         is_initialised = all(container.id for container in self.inits) and not self.is_held_at("init")
-        self._set("Initialized", is_initialised, "ContainersNotInitialized")
-        self._set("PodReadyToStartContainers", self.started and phase in ("Pending", "Running"))
+        self._set_condition("Initialized", is_initialised, "ContainersNotInitialized")
+        self._set_condition("PodReadyToStartContainers", self.started and phase in ("Pending", "Running"))
         status = {
             "phase": phase,
             "startTime": self._began,
@@ -218,17 +248,20 @@ class SimulatedPod:
         }
         if self.started:
             status |= {"podIP": self.address, "podIPs": [{"ip": self.address}]}
-        return status | ({"reason": "Evicted", "message": self._eviction} if self._eviction else {})
+        if self._eviction:
+            status |= {"reason": "Evicted", "message": self._eviction}
+        return status
 
-    def _set(self, name: str, holds: bool, reason: str = "", message: str = "") -> None:
+    def _set_condition(self, name: str, holds: bool, reason: str = "", message: str = "") -> None:
         before = self._conditions.get(name, {})
+        is_unchanged = before.get("status") == str(holds)
+        if holds:
+            reason = message = ""
         self._conditions[name] = {
             "type": name,
             "status": str(holds),
-            "lastTransitionTime": before["lastTransitionTime"]
-            if before.get("status") == str(holds)
-            else _now(),
+            "lastTransitionTime": before["lastTransitionTime"] if is_unchanged else _now(),
             # A null clears what an earlier patch has set.
-            "reason": None if holds else reason or None,
-            "message": None if holds else message or None,
+            "reason": reason or None,
+            "message": message or None,
         }

@@ -9,7 +9,7 @@ from .. import fields
 from ..errors import Rayk8sError, Rejected
 from ..kube.client import Client
 from ..suppressing import logged
-from .pod import Container, SimulatedPod
+from .pod import PodEvent, SimulatedPod
 
 _STRATEGIC = {"Content-Type": "application/strategic-merge-patch+json"}
 
@@ -20,7 +20,7 @@ class Reporter:
         self._events = ThreadPoolExecutor(1, "events")
 
     def write(self, pod: SimulatedPod) -> None:
-        """Returns once the status is stored. The events follow."""
+        """Store a pod's status now, and post its events in the background."""
         body = {"metadata": {"uid": pod.uid}, "status": pod.status()}
         try:
             path = self._client.path(pod.key, "status")
@@ -30,27 +30,26 @@ class Reporter:
                 raise
         events, pod.events = pod.events, []
         for event in events:
-            self._events.submit(self._report, pod, fields.format_time(time.time()), *event)
+            self._events.submit(self._report, pod, event, fields.format_time(time.time()))
 
-    def _report(
-        self, pod: SimulatedPod, now: str, type: str, reason: str, message: str, container: Container | None
-    ) -> None:
+    def _report(self, pod: SimulatedPod, event: PodEvent, now: str) -> None:
         about = {"apiVersion": "v1", "kind": "Pod", "name": pod.key.name, "namespace": pod.key.namespace}
-        if container:
-            about["fieldPath"] = f"spec.{'initC' if container.is_init else 'c'}ontainers{{{container.name}}}"
-        event = {
+        if event.container:
+            field = "initContainers" if event.container.is_init else "containers"
+            about["fieldPath"] = f"spec.{field}{{{event.container.name}}}"
+        manifest = {
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {"name": f"{pod.key.name[:200]}.{time.time_ns():x}", "namespace": pod.key.namespace},
             "involvedObject": about | {"uid": pod.uid},
             "source": {"component": "kubelet", "host": pod.node},
-            "type": type,
-            "reason": reason,
-            "message": message,
+            "type": event.type,
+            "reason": event.reason,
+            "message": event.message,
             "count": 1,
             "firstTimestamp": now,
             "lastTimestamp": now,
         }
         # A namespace that is going takes no more events.
         with logged(f"record an event of {pod.key}", Rayk8sError):
-            self._client.create(event, retry=False)
+            self._client.create(manifest, retry=False)

@@ -13,9 +13,10 @@ from ..model import Key, Kind
 from ..suppressing import logged
 
 logger = logging.getLogger(__name__)
-_CLAIM, _VOLUME = Kind("", "PersistentVolumeClaim"), Kind("", "PersistentVolume")
+_CLAIM = Kind("", "PersistentVolumeClaim")
+_VOLUME = Kind("", "PersistentVolume")
 _PROVISIONER = "rayk8s.dev/simulated"
-_ASKED_OF = "volume.kubernetes.io/storage-provisioner"
+_WANTED_PROVISIONER = "volume.kubernetes.io/storage-provisioner"
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 _STORAGE_CLASS = {
     "apiVersion": "storage.k8s.io/v1",
@@ -46,7 +47,7 @@ class Provisioner:
         with logged(f"provide for {Key.of(obj)}", Rayk8sError):
             if watch.api.kind == _CLAIM and _needs_volume(obj):
                 self._client.apply(_volume_for(obj))
-            elif watch.api.kind == _VOLUME and _is_given_up(obj):
+            elif watch.api.kind == _VOLUME and _should_be_deleted(obj):
                 self._client.delete(Key.of(obj), uid=fields.text(obj, "metadata.uid"))
 
     def connected(self, watch: Watch) -> None:
@@ -57,11 +58,11 @@ class Provisioner:
 
 
 def _needs_volume(claim: Object) -> bool:
-    is_ours = fields.text(claim, "metadata.annotations", _ASKED_OF) == _PROVISIONER
+    is_ours = fields.text(claim, "metadata.annotations", _WANTED_PROVISIONER) == _PROVISIONER
     return is_ours and not fields.text(claim, "spec.volumeName")
 
 
-def _is_given_up(volume: Object) -> bool:
+def _should_be_deleted(volume: Object) -> bool:
     is_ours = fields.text(volume, "metadata.annotations", _PROVISIONED_BY) == _PROVISIONER
     is_kept = fields.text(volume, "spec.persistentVolumeReclaimPolicy") == "Retain"
     return is_ours and not is_kept and fields.text(volume, "status.phase") == "Released"

@@ -22,7 +22,14 @@ STACKS: dict[str, Stack] = {}
 def register_stack(stack: Stack) -> Stack:
     """Make a stack known to `--rayk8s-stack` and the marker.
 
-    >>> register_stack(Stack("mine", [*stack_named("kueue").components, my_component], "queue"))
+    Args:
+        stack: The stack. It replaces any stack of the same name.
+
+    Returns:
+        The same stack.
+
+    Example:
+        >>> register_stack(Stack("mine", [*stack_named("kueue").components, my_component], "queue"))
     """
     STACKS[stack.name] = stack
     return stack
@@ -40,7 +47,7 @@ register_stack(Stack("pytorch", [TRAINING_OPERATOR]))
 
 
 def stack_named(name: str) -> Stack:
-    """A built-in or registered stack, or several of them joined.
+    """Return a built-in or registered stack, or several of them joined.
 
     Args:
         name: Such as "kueue", or "kueue+trainer".
@@ -48,8 +55,9 @@ def stack_named(name: str) -> Stack:
     Raises:
         SetupError: There is no such stack, or its parts cannot share a platform.
 
-    >>> [component.name for component in stack_named("kueue+trainer").components]
-    ['kuberay', 'kueue', 'jobset', 'trainer']
+    Example:
+        >>> [component.name for component in stack_named("kueue+trainer").components]
+        ['kuberay', 'kueue', 'jobset', 'trainer']
     """
     if name in STACKS:
         return STACKS[name]
@@ -61,7 +69,7 @@ def stack_named(name: str) -> Stack:
 
 
 def components_of(name: str) -> Sequence[Component]:
-    """Empty for a stack that cannot be had, such as one from a conftest that has not been read yet."""
+    """Return a stack's components, or none if it is unknown, as before its conftest has been read."""
     try:
         return stack_named(name).components
     except SetupError:
@@ -69,7 +77,9 @@ def components_of(name: str) -> Sequence[Component]:
 
 
 def component_named(name: str, prefer: Stack | None = None) -> Component:
-    known = [each for stack in [*filter(None, [prefer]), *STACKS.values()] for each in stack.components]
+    known = list(prefer.components) if prefer else []
+    for stack in STACKS.values():
+        known += stack.components
     for component in known:
         if component.name == name:
             return component
@@ -92,6 +102,7 @@ def chosen_stack(settings: Settings) -> Stack:
 
 
 def overridden(component: Component, settings: Settings) -> Component:
+    """Return the component with the version, program, image and configuration that the options ask for."""
     version = settings.components.get(component.name, component.version)
     if component.version.startswith("v") and version[:1].isdigit():
         version = f"v{version}"
@@ -101,7 +112,8 @@ def overridden(component: Component, settings: Settings) -> Component:
         binary=settings.binaries.get(component.name, component.binary),
         configuration=settings.configure.get(component.name, component.configuration),
     )
-    if image := settings.images.get(component.name):
+    image = settings.images.get(component.name)
+    if image:
         return replace(component, image=image, build_image=False)
     return component
 
@@ -112,8 +124,10 @@ def stacks_that_serve(api_version: str, kind: str) -> list[str]:
     names = []
     for stack in STACKS.values():
         groups = {managed.partition("/")[0] for each in stack.components for managed in each.manages}
-        # The two AppWrapper APIs share their group and name.
-        fits = kind != "AppWrapper" or (stack.wrapping == "mcad") == (version == "v1beta1")
-        if group in groups and fits:
-            names.append(stack.name)
+        if group not in groups:
+            continue
+        # The two AppWrapper APIs share their group and name. Only MCAD's has the version v1beta1.
+        if kind == "AppWrapper" and (stack.wrapping == "mcad") != (version == "v1beta1"):
+            continue
+        names.append(stack.name)
     return names

@@ -38,7 +38,8 @@ def certificate_secret(objects: Sequence[Object]) -> Object | None:
 def give_certificate(name: str, objects: Sequence[Object], present: Object | None = None) -> dict[str, bytes]:
     """Fill in the webhook's certificate, which the operator would otherwise make and then wait to be mounted.
 
-    One that is `present` in the cluster stays. Gives the files, or none if there are no webhooks.
+    If the Secret is already `present` in the cluster, its certificate is kept.
+    Returns the certificate's files, or none if there are no webhooks.
     """
     configs = [config for config in client_configs(objects) if "service" in config]
     if not configs:
@@ -58,12 +59,13 @@ def give_certificate(name: str, objects: Sequence[Object], present: Object | Non
 
 
 def without_cert_manager(objects: Sequence[Object]) -> list[Object]:
-    """The objects, with a ready Secret in place of each of cert-manager's Certificates."""
+    """Return the objects, with a filled Secret in place of each of cert-manager's Certificates."""
     kept = [obj for obj in objects if kind_of(obj).group != CERT_MANAGER]
     for certificate in of_kind(objects, "Certificate"):
         if kind_of(certificate).group != CERT_MANAGER:
             continue
-        namespace, name = fields.text(certificate, "metadata.namespace"), certificate["metadata"]["name"]
+        namespace = fields.text(certificate, "metadata.namespace")
+        name = certificate["metadata"]["name"]
         data = _encoded(_issue(name, certificate["spec"].get("dnsNames") or ()))
         metadata = {"name": certificate["spec"]["secretName"], "namespace": namespace}
         kept.append({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})
@@ -76,10 +78,14 @@ def without_cert_manager(objects: Sequence[Object]) -> list[Object]:
 
 
 def _issue(name: str, hosts: Sequence[str]) -> dict[str, bytes]:
-    """One certificate that is its own authority."""
+    """Return the files of a certificate that is its own authority."""
     identity = issue(name[:64], hosts=hosts, use_rsa=True)
-    pair = {"crt": identity.certificate_pem, "key": identity.key_pem}
-    return {f"{role}.{part}": pem for role in ("ca", "tls") for part, pem in pair.items()}
+    return {
+        "ca.crt": identity.certificate_pem,
+        "ca.key": identity.key_pem,
+        "tls.crt": identity.certificate_pem,
+        "tls.key": identity.key_pem,
+    }
 
 
 def _encoded(files: Mapping[str, bytes]) -> dict[str, str]:

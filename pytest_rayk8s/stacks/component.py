@@ -19,22 +19,34 @@ Wrapping = Literal["nothing", "queue", "appwrapper", "mcad"]
 
 @dataclass
 class Local:
-    """What an operator is given to run as a local process. Its recipe may edit the lists and `env`."""
+    """What a component's `local` recipe is given. The recipe may edit `objects`, `env` and `arguments`.
 
-    #: What will be applied, its webhooks already pointed at `webhook_port`.
+    Attributes:
+        objects: What will be applied. Its webhooks already point at `webhook_port`.
+        program: The operator's executable.
+        folder: A private folder for the operator's files.
+        namespace: The namespace of the operator's Deployment.
+        kubeconfig: Logs in as the operator's own service account. It is also in $KUBECONFIG.
+        health_address: The "host:port" at which the operator must serve /healthz.
+        webhook_port: The loopback port at which it must serve its webhooks.
+        cert_dir: Holds tls.crt and tls.key for the webhooks.
+        env: The operator's environment.
+        arguments: What `adjust` and the test added to the Deployment's. The recipe's flags come after these.
+
+    Example:
+        >>> def run_locally(local):
+        ...     return [f"--health-probe-bind-address={local.health_address}", "--metrics-bind-address=0"]
+    """
+
     objects: list[Object]
     program: Path
     folder: Path
     namespace: str
-    #: Holds the rights of the operator's own service account. It is also in $KUBECONFIG.
     kubeconfig: Path
-    #: Where the operator must serve /healthz.
     health_address: str
     webhook_port: int
-    #: Holds tls.crt and tls.key for the webhook.
     cert_dir: Path
     env: dict[str, str] = field(default_factory=dict)
-    #: What `adjust` and the test have added to the Deployment's. The recipe's own flags come after these.
     arguments: list[str] = field(default_factory=list)
 
     @property
@@ -43,6 +55,15 @@ class Local:
         return {"host": "127.0.0.1", "port": self.webhook_port, "certDir": str(self.cert_dir)}
 
     def write(self, name: str, configuration: Object) -> Path:
+        """Write a configuration file for the operator, and return its path.
+
+        Args:
+            name: The file's name in `folder`.
+            configuration: Its content. It is written as JSON, which a YAML parser reads too.
+
+        Example:
+            >>> path = local.write("config.yaml", {"webhook": local.webhook})
+        """
         return write_private(self.folder / name, json.dumps(configuration))
 
 
@@ -53,14 +74,42 @@ class Component:
     Its objects come from one of `kustomize`, `manifest` and `chart`. With a `repository` or `module`,
     their paths are inside it; otherwise they are yours.
 
-    >>> Component("mine", kustomize="config/default", image="my/operator:dev", needs=["ray.io/v1"])
+    Args:
+        name: What options such as `--rayk8s-image NAME=…` call it.
+        version: Upstream's tag. It is needed with a `repository` or a `module`.
+        repository: "org/repo" on GitHub, or in the mirror folder.
+        module: The Go module from which embedded builds the operator.
+        module_folder: The repository's folder that holds that module.
+        package: The module's main package.
+        kustomize: A folder with a kustomization.
+        manifest: Anything that `apply_all` takes.
+        chart: A Helm chart's folder.
+        values: The chart's values.
+        namespace: For objects that name none.
+        image: Replaces the operator's image. Without a tag, it gets `version`.
+        build_image: Make the image from the Go module, because upstream publishes none.
+        binary: Run this program in place of the image or a build.
+        needs: The "group/version" or "group/version/Kind" of each API that must be served first.
+        manages: The "group/Kind" of each kind that it acts on. Waits for those fail while it is down.
+        probe: An object that its webhook checks. It is ready once a dry run of this has been answered.
+        adjust: A function that edits the rendered objects in place.
+        local: A recipe: a function that returns the arguments with which the operator runs on embedded as a
+            plain process. As text, it says why there is none. Without a recipe, the operator runs isolated.
+        set_config: Merges a test's `config` into the rendered objects. The default uses their only ConfigMap.
+        configuration: What the run and the test have asked for with `configure`.
+        prefer_isolation: Use the recipe only on machines where the operator cannot be isolated.
+        leave_out: Entries of `resources` to drop from upstream's kustomization.
+
+    Raises:
+        SetupError: The arguments contradict each other, or a `version` is missing.
+
+    Example:
+        >>> Component("mine", kustomize="config/default", image="my/operator:dev", needs=["ray.io/v1"])
     """
 
     name: str
     version: str = ""
-    #: "org/repo" on GitHub, or in the mirror folder.
     repository: str = ""
-    #: The Go module from which embedded builds `package`, and the repository's folder that holds it.
     module: str = ""
     module_folder: str = ""
     package: str = "."
@@ -68,32 +117,18 @@ class Component:
     manifest: Manifest | Sequence[Manifest] = ()
     chart: str | Path = ""
     values: Mapping[str, Any] = field(default_factory=dict)
-    #: For objects that name none.
     namespace: str = ""
-    #: Replaces the manifests' own; without a tag it gets `version`.
     image: str = ""
-    #: Upstream publishes no image, so one is made from the Go module.
     build_image: bool = False
-    #: Run this program, in place of the image or a build.
     binary: Path | None = None
-    #: "group/version" or "group/version/Kind" of each API that must be served first.
     needs: Sequence[str] = ()
-    #: "group/Kind" of each kind that it acts on. Waits for them fail while it is down.
     manages: Sequence[str] = ()
-    #: An object that its webhook checks. It is ready once a dry run of this has been answered.
     probe: Object | None = None
-    #: Edits the rendered objects in place.
     adjust: Callable[[list[Object]], None] | None = None
-    #: Gives the arguments with which it runs on embedded as a plain process; or, as text, why it cannot.
-    #: Without a recipe it runs isolated, from its Deployment.
     local: Callable[[Local], Sequence[str]] | str = "it has no `local` recipe"
-    #: Merges a test's `config` into the rendered objects. By default it goes into their only ConfigMap.
     set_config: Callable[[list[Object], Object], None] | None = None
-    #: What the run and the test have asked for with `configure`.
     configuration: Configuration = field(default_factory=Configuration)
-    #: Its recipe is only for machines on which it cannot be isolated.
     prefer_isolation: bool = False
-    #: Entries of `resources` to drop from upstream's kustomization, such as one that needs the network.
     leave_out: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -108,6 +143,7 @@ class Component:
 
     @property
     def tagged_image(self) -> str:
+        """The image, with `version` as its tag if it has none."""
         untagged = self.image and self.version and ":" not in self.image.rpartition("/")[2]
         return f"{self.image}:{self.version}" if untagged else self.image
 
@@ -117,7 +153,16 @@ class Component:
 
 @dataclass(frozen=True)
 class Stack:
-    """Components in the order in which they are installed, and what `ray_cluster` is put in."""
+    """A named set of components.
+
+    Args:
+        name: What `--rayk8s-stack` and the marker call it.
+        components: In the order in which they are installed.
+        wrapping: What `wrap` and `ray_cluster` put a workload in: "nothing", "queue", "appwrapper" or "mcad".
+
+    Example:
+        >>> Stack("mine", [*stack_named("kueue").components, my_component], wrapping="queue")
+    """
 
     name: str
     components: Sequence[Component] = ()

@@ -35,28 +35,34 @@ def apply_configuration(component: Component, objects: list[Object]) -> None:
 
 
 def gates_flag(gates: Iterable[tuple[str, object]]) -> str:
-    return f"{_GATES_FLAG}={','.join(f'{name}={str(value).lower()}' for name, value in gates)}"
+    pairs = [f"{name}={str(value).lower()}" for name, value in gates]
+    return f"{_GATES_FLAG}={','.join(pairs)}"
 
 
 def gates_in(arguments: Iterable[str]) -> dict[str, str]:
-    return _split(arguments)[1]
+    _, gates = _split(arguments)
+    return gates
 
 
 def with_one_gates_flag(arguments: Iterable[str]) -> list[str]:
-    """Of several, an operator would read only the last."""
+    """Merge all `--feature-gates` flags into one, because an operator reads only the last."""
     others, gates = _split(arguments)
     return [*others, gates_flag(gates.items())] if gates else others
 
 
 def _split(arguments: Iterable[str]) -> tuple[list[str], dict[str, str]]:
-    others, gates = [], {}
+    """Separate the feature gates from the other arguments."""
+    others = []
+    gates = {}
     words = iter(arguments)
     for word in words:
         flag, equals, value = str(word).partition("=")
         if flag != _GATES_FLAG:
             others.append(word)
             continue
-        for pair in filter(None, (value if equals else next(words, "")).split(",")):
+        if not equals:
+            value = next(words, "")
+        for pair in filter(None, value.split(",")):
             name, _, state = pair.partition("=")
             gates[name.strip()] = state.strip()
     return others, gates

@@ -17,7 +17,7 @@ from .render import render, source_root
 
 
 def of_component(component: Component, mirror: Path | None, *, prefer_module: bool) -> dict[str, str]:
-    """Each digest is under words that name its subject in a message."""
+    """Return digests of a component's objects and program. Their keys are shown in messages."""
     chart = _local_chart(component, mirror, prefer_module)
     if chart:
         objects = _of_chart(component, chart, mirror, prefer_module)
@@ -25,12 +25,11 @@ def of_component(component: Component, mirror: Path | None, *, prefer_module: bo
         objects = of_value(render(component, mirror, prefer_module=prefer_module))
     contents = {f"the objects of {component.name}": objects}
     if component.binary:
+        name = f"the program of {component.name}"
         try:
-            contents[f"the program of {component.name}"] = of_files(
-                component.binary.parent, [component.binary]
-            )
+            contents[name] = of_files(component.binary.parent, [component.binary])
         except OSError as error:
-            raise SetupError(f"the program of {component.name} cannot be read: {error}") from None
+            raise SetupError(f"{name} cannot be read: {error}") from None
     return contents
 
 
@@ -46,7 +45,7 @@ def _local_chart(component: Component, mirror: Path | None, prefer_module: bool)
 
 
 def _of_chart(component: Component, chart: Path, mirror: Path | None, prefer_module: bool) -> str:
-    """From its files, because a chart may render a new password or certificate each time."""
+    """Digest a chart's files and not its objects, because it may render a new password each time."""
     facts: list[object] = [of_files(chart, files_under(chart)), dict(component.values), component.namespace]
     if component.adjust:
         objects = render(replace(component, adjust=None), mirror, prefer_module=prefer_module)
@@ -54,7 +53,7 @@ def _of_chart(component: Component, chart: Path, mirror: Path | None, prefer_mod
         component.adjust(objects)
         after = dict(_leaves_by_object(objects))
         facts.append(sorted(before.keys() - after.keys()))
-        facts.append(sorted(item for item in after.items() if before.get(item[0]) != item[1]))
+        facts.append(sorted((path, value) for path, value in after.items() if before.get(path) != value))
     return of_value(facts)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -20,13 +21,13 @@ def of_files(root: Path, files: Iterable[Path]) -> str:
     for path in sorted(set(files)):
         digest.update(f"{os.path.relpath(path, root)}\0{path.stat().st_size}\0".encode())
         with path.open("rb") as file:
-            while block := file.read(_BLOCK):
+            for block in iter(partial(file.read, _BLOCK), b""):
                 digest.update(block)
     return digest.hexdigest()[:16]
 
 
 def files_under(path: Path) -> list[Path]:
-    """Links are followed, as Helm and Kustomize follow them."""
+    """Return every file under a path. Links are followed, as Helm and Kustomize follow them."""
     if path.is_file():
         return [path]
     found: list[Path] = []
@@ -43,7 +44,7 @@ def files_under(path: Path) -> list[Path]:
 
 
 def kustomize_inputs(folder: Path) -> list[Path]:
-    """The files under a kustomization's folder, and under those of its bases, wherever they lie."""
+    """Return the files under a kustomization's folder and under those of its bases."""
     folders: set[Path] = set()
     pending = [folder.resolve()]
     while pending:

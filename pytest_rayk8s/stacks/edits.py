@@ -21,23 +21,24 @@ def of_kind(objects: Sequence[Object], *kinds: str) -> list[Object]:
 
 
 def operator_of(objects: Sequence[Object]) -> Object:
-    """The first Deployment, or an empty dict."""
+    """Return the first Deployment, or an empty dict if there is none."""
     return next(iter(of_kind(objects, "Deployment")), {})
 
 
 def manager_of(deployment: Object) -> Object:
-    """The operator's container. A proxy for its metrics may come before it."""
+    """Return the operator's container. A proxy for its metrics may come before it."""
     containers = fields.items(deployment, "spec.template.spec.containers")
     return next((each for each in containers if each.get("name") == "manager"), containers[0])
 
 
 def account_of(deployment: Object) -> tuple[str, str]:
+    """Return the namespace and name of the Deployment's service account."""
     account = fields.text(deployment, "spec.template.spec.serviceAccountName") or "default"
     return fields.text(deployment, "metadata.namespace"), account
 
 
 def configure(objects: Sequence[Object], name: str, changes: Object) -> Object:
-    """Change the one YAML document in the ConfigMap of this name, and give it."""
+    """Merge changes into the YAML document in the ConfigMap of this name, and return the result."""
     for config_map in of_kind(objects, "ConfigMap"):
         if fields.text(config_map, "metadata.name") == name:
             key, text = next(iter(config_map["data"].items()))
@@ -67,18 +68,18 @@ def grant(objects: list[Object], name: str, resources: dict[str, list[str]]) -> 
 
 
 def fit_small_machine(deployment: Object) -> None:
-    """Leave a 2-core runner room for the test, and sit out no delay that is meant for production."""
+    """Shrink an operator's requests and probe delays, so that it starts quickly on a 2-core runner."""
     for container in fields.items(deployment, "spec.template.spec.containers"):
         resources = container.setdefault("resources", {})
         resources["requests"] = {"cpu": "20m", "memory": "64Mi"}
         resources.pop("limits", None)
         container["imagePullPolicy"] = "IfNotPresent"
-        if probe := container.get("readinessProbe"):
-            probe |= {
+        if container.get("readinessProbe"):
+            container["readinessProbe"] |= {
                 "initialDelaySeconds": 0,
                 "periodSeconds": 1,
                 "timeoutSeconds": 5,
                 "failureThreshold": 10,
             }
-        if probe := container.get("livenessProbe"):
-            probe |= {"timeoutSeconds": 10, "failureThreshold": 10}
+        if container.get("livenessProbe"):
+            container["livenessProbe"] |= {"timeoutSeconds": 10, "failureThreshold": 10}

@@ -25,16 +25,20 @@ _LAST = (*WEBHOOK_KINDS, "APIService")
 
 
 def in_order(objects: Sequence[Object]) -> list[Object]:
-    """What others rely on comes first, and webhooks, which may refuse the rest, last."""
+    """Sort objects: first what others rely on, and last the webhooks, which may refuse the rest."""
 
     def rank(obj: Object) -> int:
-        return _FIRST.index(obj["kind"]) if obj["kind"] in _FIRST else len(_FIRST) + (obj["kind"] in _LAST)
+        if obj["kind"] in _FIRST:
+            return _FIRST.index(obj["kind"])
+        if obj["kind"] in _LAST:
+            return len(_FIRST) + 1
+        return len(_FIRST)
 
     return sorted(objects, key=rank)
 
 
-def until(done: Callable[[], object], timeout: float, lack: Callable[[], str]) -> None:
-    """Ask again and again while something starts. What `done` raises ends it."""
+def until(done: Callable[[], object], timeout: float, describe_timeout: Callable[[], str]) -> None:
+    """Poll `done` until it is true, or raise a `SetupError`. An error from `done` is raised at once."""
     try:
         tenacity.Retrying(
             retry=tenacity.retry_if_result(lambda answer: not answer),
@@ -42,34 +46,48 @@ def until(done: Callable[[], object], timeout: float, lack: Callable[[], str]) -
             wait=tenacity.wait_incrementing(0.02, 0.001, 0.25),
         )(done)
     except tenacity.RetryError:
-        raise SetupError(f"after {timeout:g}s, {lack()}") from None
+        raise SetupError(f"after {timeout:g}s, {describe_timeout()}") from None
 
 
 def check_needs(client: Client, component: Component) -> None:
     for need in component.needs:
-        group, version, kind = (*need.split("/"), "", "")[:3]
-        apis = client.apis(fresh=True).values()
-        if not any(
-            a.kind.group == group and version in a.versions and kind in ("", a.kind.name) for a in apis
-        ):
+        if not _is_served(client, need):
             raise SetupError(
                 f"{component} needs the API {need}, which this cluster does not serve; "
                 "install the component that provides it first"
             )
 
 
+def _is_served(client: Client, need: str) -> bool:
+    """`need` is "group/version" or "group/version/Kind"."""
+    group, _, rest = need.partition("/")
+    version, _, kind = rest.partition("/")
+    for api in client.apis(fresh=True).values():
+        if api.kind.group == group and version in api.versions and kind in ("", api.kind.name):
+            return True
+    return False
+
+
+def _kind_defined_by(definition: Object) -> Kind:
+    return Kind(fields.text(definition, "spec.group"), fields.text(definition, "spec.names.kind"))
+
+
 def apply_definitions(client: Client, component: Component, objects: Sequence[Object]) -> None:
     definitions = of_kind(objects, CRD.name)
     for definition in definitions:
         _check_stored_versions(client, component, definition)
-    # Decoding and checking a large CRD keeps one core of the API server busy.
-    together(*(partial(apply_objects, client, component, definitions[half::2]) for half in (0, 1)))
+    # Checking a large CRD keeps one core of the API server busy, so two are applied at a time.
+    together(
+        partial(apply_objects, client, component, definitions[0::2]),
+        partial(apply_objects, client, component, definitions[1::2]),
+    )
     wait_until_served(client, definitions)
 
 
 def _check_stored_versions(client: Client, component: Component, definition: Object) -> None:
-    kind = Kind(fields.text(definition, "spec.group"), fields.text(definition, "spec.names.kind"))
-    present, coming = client.apis().get(kind), [each["name"] for each in definition["spec"]["versions"]]
+    kind = _kind_defined_by(definition)
+    present = client.apis().get(kind)
+    coming = [version["name"] for version in definition["spec"]["versions"]]
     if present and set(present.versions).isdisjoint(coming):
         raise SetupError(
             f"{component} defines {kind.name} {', '.join(coming)}, and another operator here already "
@@ -80,12 +98,12 @@ def _check_stored_versions(client: Client, component: Component, definition: Obj
 def wait_until_served(client: Client, definitions: Sequence[Object]) -> None:
     def missing() -> list[str]:
         apis = client.apis(fresh=True)
-        return [
-            fields.text(each, "metadata.name")
-            for each in definitions
-            if Kind(fields.text(each, "spec.group"), fields.text(each, "spec.names.kind")) not in apis
-            and any(version.get("served") for version in fields.items(each, "spec.versions"))
-        ]
+        names = []
+        for definition in definitions:
+            serves_any = any(version.get("served") for version in fields.items(definition, "spec.versions"))
+            if serves_any and _kind_defined_by(definition) not in apis:
+                names.append(fields.text(definition, "metadata.name"))
+        return names
 
     if definitions:
         until(lambda: not missing(), 60, lambda: f"these CRDs are not established: {', '.join(missing())}")
@@ -102,27 +120,32 @@ def apply_objects(client: Client, component: Component, objects: Sequence[Object
 
 
 def prove_webhook(client: Client, component: Component, check: Callable[[], None], timeout: float) -> None:
-    """`check` raises if the operator has died meanwhile."""
+    """Wait until the webhook answers a dry run of the component's probe.
+
+    `check` raises if the operator has died.
+    """
     if not component.probe:
         return
-    probe, last = dict(component.probe), [""]
+    probe = dict(component.probe)
+    last_error = ""
     # Whichever version is served, unless the probe names one.
     group, _, version = probe["apiVersion"].rpartition("/")
     probe["apiVersion"] = client.api(kind_of(probe), version).api_version if group else version
     probe["metadata"] = {"name": f"probe-{time.time_ns():x}", "namespace": "default"}
 
     def answered() -> bool:
+        nonlocal last_error
         check()
         try:
             client.create(probe, dry_run=True, retry=False, timeout=15)
         except Rayk8sError as error:
-            last[0] = str(error)
+            last_error = str(error)
             if not is_transient(error) and "denied the request" not in str(error):
                 raise SetupError(f"the probe of {component} never reaches its webhook: {error}") from None
             return not is_transient(error)
         return True
 
-    until(answered, timeout, lambda: f"the webhook of {component} does not answer: {last[0]}")
+    until(answered, timeout, lambda: f"the webhook of {component} does not answer: {last_error}")
 
 
 def as_operator(component: Component, deployment: Key | None = None) -> Operator:

@@ -14,7 +14,10 @@ _APPWRAPPER = "workload.codeflare.dev/AppWrapper"
 
 
 def join(name: str, parts: Sequence[Stack]) -> Stack:
-    """Each component once, in the order of the parts. Raises if two of them cannot share a platform."""
+    """Return a stack with each component once, in the order of the parts.
+
+    Raise if two cannot share a platform.
+    """
     for first, second in itertools.combinations(parts, 2):
         obstacle = _obstacle(first, second)
         if obstacle:

@@ -42,7 +42,7 @@ def finish(component: Component, objects: list[Object]) -> list[Object]:
 
 
 def source_root(component: Component, mirror: Path | None, prefer_module: bool) -> Path | None:
-    """The folder of upstream's files; None if the component's paths are the user's own."""
+    """Return the folder of upstream's files, or None if the component's paths are the user's own."""
     if not component.repository and not component.module:
         return None
     if mirror and component.repository:
@@ -55,7 +55,9 @@ def source_root(component: Component, mirror: Path | None, prefer_module: bool) 
 
 
 def _from_github_or_module(component: Component) -> Path:
-    repository, module, version = component.repository, component.module, component.version
+    repository = component.repository
+    module = component.module
+    version = component.version
     folder = _top_folder(component)
     can_use_module = bool(module and folder)
     # Once the module has stood in, no run waits for GitHub again.
@@ -79,7 +81,7 @@ def _from_github_or_module(component: Component) -> Path:
 
 
 def _top_folder(component: Component) -> str:
-    """The folder of its module in which its objects lie, which is the only one that we keep."""
+    """Return the module's top-level folder that holds the component's objects. Only that one is cached."""
     path = component.kustomize or component.chart or component.manifest
     if not isinstance(path, (str, Path)) or Path(path).is_absolute() or "://" in str(path):
         return ""
@@ -88,6 +90,7 @@ def _top_folder(component: Component) -> str:
 
 
 def as_shipped(component: Component, mirror: Path | None, *, prefer_module: bool) -> list[Object]:
+    """Return the component's objects as upstream has them."""
     root = source_root(component, mirror, prefer_module)
     if not root or not component.kustomize:
         return _read(component, root)
@@ -114,8 +117,9 @@ def _read(component: Component, root: Path | None) -> list[Object]:
         return _kustomize(folder)
     if component.chart:
         return _from_chart(component, root / component.chart if root else component.chart)
-    inside = root and isinstance(component.manifest, (str, Path))
-    return load(root / str(component.manifest) if root and inside else component.manifest)
+    if root and isinstance(component.manifest, (str, Path)):
+        return load(root / component.manifest)
+    return load(component.manifest)
 
 
 def _kustomize(folder: Path) -> list[Object]:
@@ -123,7 +127,7 @@ def _kustomize(folder: Path) -> list[Object]:
 
 
 def _kustomize_without(component: Component, root: Path) -> list[Object]:
-    """From a copy, in which the kustomization lacks the resources that the component leaves out."""
+    """Render a copy of the kustomization that lacks the resources that the component leaves out."""
     top = _top_folder(component)
     with writing(temporary_folder()), tempfile.TemporaryDirectory() as copy:
         toolchain.copy_module(root / top, Path(copy, top))
@@ -136,11 +140,9 @@ def _kustomize_without(component: Component, root: Path) -> list[Object]:
 
 
 def _from_chart(component: Component, chart: str | Path) -> list[Object]:
-    version = (
-        ["--version", component.version.removeprefix("v")]
-        if "://" in str(chart) and component.version
-        else []
-    )
+    version = []
+    if "://" in str(chart) and component.version:
+        version = ["--version", component.version.removeprefix("v")]
     with writing(temporary_folder()), tempfile.NamedTemporaryFile("w", suffix=".json") as values:
         json.dump(dict(component.values), values)
         values.flush()

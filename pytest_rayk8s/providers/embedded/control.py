@@ -22,7 +22,7 @@ DAEMON_MODULE = f"{__package__}.daemon"
 
 
 def start_daemon(folder: Path) -> dict[str, int]:
-    """Gives its ports."""
+    """Start a platform's daemon, and return its ports by name."""
     (folder / "logs").mkdir(exist_ok=True)
     log = folder / "logs" / "simulator.log"
     # It must import this very package, however that came to be importable here.
@@ -60,7 +60,9 @@ class Control:
         try:
             return self._client.call("POST", f"/{action}", body=arguments, timeout=within, retry=False)
         except Rejected as refusal:
-            raise (BadInput if refusal.reason == "BadInput" else SetupError)(str(refusal)) from None
+            if refusal.reason == "BadInput":
+                raise BadInput(str(refusal)) from None
+            raise SetupError(str(refusal)) from None
 
     def spawn(self, name: str, command: Sequence[str | Path], /, **env: str) -> None:
         """Start a program that knows nothing of the user's clusters, and can reach only loopback."""
@@ -70,7 +72,7 @@ class Control:
         self.ask("spawn", name=name, program={"command": list(map(str, command)), "env": bare | env})
 
     def processes(self, after: int = -1, timeout: float = 0) -> Object:
-        """`pids` and `exits` by name, once `changes` has passed `after`."""
+        """Return `pids` and `exits` by name, once `changes` has passed `after`."""
         return self.ask("processes", timeout + 10, after=after, timeout=timeout)
 
     def log(self, name: str) -> Path:
@@ -80,12 +82,17 @@ class Control:
         """Raise if one of these programs has ended."""
         for name, code in self.processes()["exits"].items():
             if name in names:
-                log = end_of(self.log(name))
-                last = log.strip().splitlines()[-12:]
-                # Go prints pages of usage, or of stack frames, after the cause.
-                earlier = [line for line in key_lines(log) if line not in map(shorten, last)]
-                shown = tail("\n".join([*earlier, *["…"] * bool(earlier), *last]), 21)
+                shown = _cause_and_end(end_of(self.log(name)))
                 raise SetupError(f"{name} {how_it_ended(code)}; its log ends:\n{shown}")
+
+
+def _cause_and_end(log: str) -> str:
+    """Return a log's key lines and its last ones. Go prints pages of usage or stack after the cause."""
+    last = log.strip().splitlines()[-12:]
+    earlier = [line for line in key_lines(log) if line not in map(shorten, last)]
+    if earlier:
+        earlier.append("…")
+    return tail("\n".join(earlier + last), 21)
 
 
 def how_it_ended(code: int) -> str:

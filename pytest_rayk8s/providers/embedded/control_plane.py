@@ -18,7 +18,7 @@ from .control import Control
 STORAGE = ("etcd", "kube-apiserver")
 CONTROLLERS = ("kube-controller-manager", "kube-scheduler")
 # Those that mean something without kubelets, clouds or real volumes.
-_CONTROLLERS = """
+_ENABLED_CONTROLLERS = """
     clusterrole-aggregation cronjob daemonset deployment disruption endpoint endpointslice garbagecollector
     job namespace persistentvolume-binder podgc pv-protection pvc-protection replicaset replicationcontroller
     resourcequota root-ca-cert-publisher serviceaccount serviceaccount-token statefulset ttl-after-finished
@@ -34,7 +34,8 @@ def find_programs(version: str) -> dict[str, Path]:
 
 def make_credentials(folder: Path) -> None:
     # etcd lets in anyone whom its authority has signed for, so that authority signs for nobody else.
-    cluster, storage = issue("rayk8s-ca"), issue("rayk8s-etcd-ca")
+    cluster = issue("rayk8s-ca")
+    storage = issue("rayk8s-etcd-ca")
     cluster.save(folder, "ca")
     write_private(folder / "etcd-ca.crt", storage.certificate_pem)
     issue("etcd", storage).save(folder, "etcd")
@@ -44,7 +45,7 @@ def make_credentials(folder: Path) -> None:
 
 
 def write_kubeconfig(path: Path, folder: Path, server: str, token: str = "") -> Path:
-    """For the holder of a token or, given none, for the administrator."""
+    """Write a kubeconfig that logs in with the token or, without one, as the administrator."""
 
     def data(name: str) -> str:
         return base64.b64encode((folder / name).read_bytes()).decode()
@@ -63,7 +64,7 @@ def write_kubeconfig(path: Path, folder: Path, server: str, token: str = "") -> 
 
 
 def token_for(client: Client, namespace: str, account: str) -> str:
-    """A token of this service account, which is made if need be."""
+    """Return a token of this service account, which is created if need be."""
     metadata = {"name": account, "namespace": namespace}
     key = Key.of(client.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}))
     request = {"spec": {"expirationSeconds": 365 * 24 * 3600}}
@@ -75,8 +76,13 @@ def _flags(options: dict[str, object]) -> list[str]:
 
 
 def start_storage(control: Control, programs: dict[str, Path]) -> str:
-    """Start etcd and the API server, and give the latter's address. Paths are relative to the folder."""
-    etcd, peer, port = f"https://127.0.0.1:{free_port()}", f"https://127.0.0.1:{free_port()}", free_port()
+    """Start etcd and the API server, and return the server's address.
+
+    Paths are relative to the platform's folder.
+    """
+    etcd = f"https://127.0.0.1:{free_port()}"
+    peer = f"https://127.0.0.1:{free_port()}"
+    port = free_port()
     tls = {
         "cert-file": "etcd.crt",
         "key-file": "etcd.key",
@@ -142,7 +148,7 @@ def start_controllers(control: Control, programs: dict[str, Path]) -> None:
     common = {"kubeconfig": "kubeconfig", "leader-elect": "false", "secure-port": 0}
     common |= {"kube-api-qps": 1000, "kube-api-burst": 2000}
     manager = {
-        "controllers": ",".join(_CONTROLLERS),
+        "controllers": ",".join(_ENABLED_CONTROLLERS),
         "root-ca-file": "ca.crt",
         "service-account-private-key-file": "accounts.key",
     }

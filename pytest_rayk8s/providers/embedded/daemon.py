@@ -40,8 +40,8 @@ def main(folder: Path) -> None:
     with contextlib.suppress(KeyboardInterrupt), logged("serve the platform", OSError):
         servers = Servers(supervisor)
         print(json.dumps(servers.ports), flush=True)
-        while not supervisor.stopping.wait(_LOOK_EVERY) and not (abandoned := _is_abandoned(folder)):
-            pass
+        while not abandoned and not supervisor.stopping.wait(_LOOK_EVERY):
+            abandoned = _is_abandoned(folder)
     told_to_stop = supervisor.stopping.is_set()
     supervisor.stop()
     if abandoned:

@@ -40,12 +40,17 @@ def add(client: Client, control: Control, request: NodeRequest, sandbox: str) ->
 
 
 def set_running(client: Client, control: Control, name: str, is_running: bool) -> None:
-    """Does at once what Kubernetes' node controller does after missing a kubelet for most of a minute."""
-    key, now = Key(NODE, "", name), fields.format_time(time.time())
-    condition = (_READY if is_running else _LOST) | {"lastTransitionTime": now}
+    """Switch a node off or on.
+
+    This does at once what Kubernetes does most of a minute after it loses a kubelet.
+    """
+    key = Key(NODE, "", name)
+    now = fields.format_time(time.time())
     if is_running:
+        condition = _READY | {"lastTransitionTime": now}
         change_taints(client, key, [], [_UNREACHABLE])
     else:
+        condition = _LOST | {"lastTransitionTime": now}
         taints = [
             {"key": _UNREACHABLE, "effect": each, "timeAdded": now} for each in ("NoSchedule", "NoExecute")
         ]

@@ -39,8 +39,8 @@ def run(client: Client, control: Control, prepared: Prepared) -> Launch | None:
     if not prepared.program:
         _apply_rest(client, component, prepared.rest)
         return None
-    way = isolated if prepared.is_isolated else recipes
-    launch: Launch = way.launch(client, control, prepared)
+    runner = isolated if prepared.is_isolated else recipes
+    launch: Launch = runner.launch(client, control, prepared)
     _apply_rest(client, component, launch.objects)
     try:
         launch.start()
@@ -60,7 +60,7 @@ def prove(client: Client, control: Control, component: Component, launch: Launch
             control.ask("spawn", name=component.name)
         control.check(component.name)
 
-    def silence() -> str:
+    def describe_timeout() -> str:
         log = tail(end_of(control.log(component.name)))
         return f"{component} is not ready: {launch.problem()}; its log ends:\n{log}"
 
@@ -68,7 +68,7 @@ def prove(client: Client, control: Control, component: Component, launch: Launch
         check()
         return not launch.problem()
 
-    install.until(answers, _TIMEOUT, silence)
+    install.until(answers, _TIMEOUT, describe_timeout)
     stable = time.monotonic() + _STABLE
     if launch.has_webhook:
         install.prove_webhook(client, component, check, _TIMEOUT)

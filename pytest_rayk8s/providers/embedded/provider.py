@@ -128,7 +128,7 @@ class Embedded(OwnProvider):
         if self._ask_daemon_to_stop():
             return
         # Imported late, since a daemon nearly always answers.
-        from .ending import kill_daemon
+        from .killing import kill_daemon
 
         kill_daemon(self.folder)
 
@@ -141,7 +141,10 @@ class Embedded(OwnProvider):
         return install.as_operator(component)._replace(gates=self._running[component.name].gates)
 
     def _ask_daemon_to_stop(self) -> bool:
-        """Only our daemon passes the handshake, and it answers once its children have ended."""
+        """Return whether the daemon stopped.
+
+        Only ours passes the TLS handshake, so no other process is asked.
+        """
         if "ports" not in self.record.details:
             return False
         with logged(f"ask the daemon of {self.record.name} to stop", SetupError):
@@ -151,7 +154,7 @@ class Embedded(OwnProvider):
         return False
 
     def _saved_state(self, prepared: Sequence[Prepared]) -> Path:
-        """etcd's data with the stack's CRDs and roles in it, which saves half of each start."""
+        """Return cached etcd data that has the stack's CRDs and roles. That saves half of each start."""
 
         def fill(folder: Path) -> None:
             with needing_room(self.folder):
@@ -190,10 +193,11 @@ class Embedded(OwnProvider):
             self.control.check(*STORAGE)
             return self._is_answering()
 
-        def silence() -> str:
-            return f"the API server is not ready; its log ends:\n{tail(end_of(self.control.log(STORAGE[1])))}"
+        def describe_timeout() -> str:
+            log = tail(end_of(self.control.log("kube-apiserver")))
+            return f"the API server is not ready; its log ends:\n{log}"
 
-        install.until(is_ready, _START_TIMEOUT, silence)
+        install.until(is_ready, _START_TIMEOUT, describe_timeout)
 
     def _start_simulator(self) -> None:
         self.client.create(node(SHARED_NODE, self.control.ports["control"], SHARED_CAPACITY))
@@ -224,16 +228,15 @@ class Embedded(OwnProvider):
                     self.control.check(*STORAGE, *CONTROLLERS)
                     self._note_exits(state["exits"])
         except Rayk8sError as error:
-            log = tail(end_of(self.control.log("simulator")))
-            cause = (
-                f"its simulator has gone; its log ends:\n{log}" if isinstance(error, Unreachable) else error
-            )
+            cause = str(error)
+            if isinstance(error, Unreachable):
+                log = tail(end_of(self.control.log("simulator")))
+                cause = f"its simulator has gone; its log ends:\n{log}"
             self.observer.store.die(SetupError(f"the platform has died: {cause}"))
 
     def _note_exits(self, exits: dict[str, int]) -> None:
         for name, operator in list(self.operators.items()):
             down = how_it_ended(exits[name]) if name in exits else ""
             if down != operator.down:
-                self._depend_on(
-                    operator._replace(down=down, log=end_of(self.control.log(name)) if down else "")
-                )
+                log = end_of(self.control.log(name)) if down else ""
+                self._depend_on(operator._replace(down=down, log=log))

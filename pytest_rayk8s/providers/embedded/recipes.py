@@ -23,7 +23,7 @@ from .preparing import Prepared
 def launch(client: Client, control: Control, prepared: Prepared) -> Launch:
     component = prepared.component
     assert not isinstance(component.local, str), "one without a recipe is isolated"
-    local = _localise(client, control, prepared)
+    local = _local_for(client, control, prepared)
     arguments = _arguments(component.local(local), local.arguments)
     return Launch(
         local.objects,
@@ -33,10 +33,13 @@ def launch(client: Client, control: Control, prepared: Prepared) -> Launch:
     )
 
 
-def _arguments(recipes: Sequence[str], added: Sequence[str]) -> list[str]:
-    """A recipe's subcommand comes first. Its flags come last, so that nothing moves a port off loopback."""
-    subcommand = list(itertools.takewhile(lambda word: not str(word).startswith("-"), recipes))
-    return with_one_gates_flag([*subcommand, *added, *recipes[len(subcommand) :]])
+def _arguments(from_recipe: Sequence[str], added: Sequence[str]) -> list[str]:
+    """Join the recipe's arguments with those that the test added.
+
+    The recipe's subcommand comes first. Its flags come last, so that nothing moves a port off loopback.
+    """
+    subcommand = list(itertools.takewhile(lambda word: not str(word).startswith("-"), from_recipe))
+    return with_one_gates_flag([*subcommand, *added, *from_recipe[len(subcommand) :]])
 
 
 def _added_arguments(manager: Object, shipped: Object) -> list[str]:
@@ -45,11 +48,15 @@ def _added_arguments(manager: Object, shipped: Object) -> list[str]:
         # Only once, since a second one is the user's.
         if flag in added:
             added.remove(flag)
-    return [word for flag in added if flag[0].startswith("-") for word in flag]
+    words = []
+    for flag in added:
+        if flag[0].startswith("-"):
+            words += flag
+    return words
 
 
 def _flags_with_values(words: Sequence[object]) -> list[list[str]]:
-    """A value may be a word of its own, as in `--level debug`."""
+    """Group each flag with its value, which may be a word of its own, as in `--level debug`."""
     flags: list[list[str]] = []
     for word in map(str, words):
         if word.startswith("-") or not flags:
@@ -59,7 +66,10 @@ def _flags_with_values(words: Sequence[object]) -> list[list[str]]:
 
 
 def _added_variables(manager: Object, prepared: Prepared) -> dict[str, str]:
-    """Not a proxy's: the simulator is an operator's only way out."""
+    """Return the variables that were added to the Deployment.
+
+    Proxy variables are dropped, since they must lead to the simulator.
+    """
     shipped = fields.items(prepared.shipped, "env")
     added = [each for each in fields.items(manager, "env") if each not in shipped]
     literal = {each["name"]: str(each["value"]) for each in added if "value" in each}
@@ -67,20 +77,23 @@ def _added_variables(manager: Object, prepared: Prepared) -> dict[str, str]:
     return {name: value for name, value in literal.items() if not name.lower().endswith("_proxy")}
 
 
-def _localise(client: Client, control: Control, prepared: Prepared) -> Local:
+def _local_for(client: Client, control: Control, prepared: Prepared) -> Local:
     assert prepared.program
     objects = prepared.rest
-    name, folder = prepared.component.name, control.folder / "operators" / prepared.component.name
+    name = prepared.component.name
+    folder = control.folder / "operators" / name
     (folder / "certs").mkdir(parents=True, exist_ok=True)
     deployment = edits.operator_of(objects)
     namespace, account = edits.account_of(deployment)
-    server, token = client.transport.connection.server, token_for(client, namespace, account)
+    server = client.transport.connection.server
+    token = token_for(client, namespace, account)
     kubeconfig = write_kubeconfig(folder / "kubeconfig", control.folder, server, token)
     for file, content in certificates.give_certificate(name, objects).items():
         write_private(folder / "certs" / file, content)
     port = free_port()
     for config in certificates.client_configs(objects):
-        if service := config.pop("service", None):
+        service = config.pop("service", None)
+        if service:
             config["url"] = f"https://127.0.0.1:{port}{service.get('path', '')}"
     # An API that nothing serves would stall every deletion of a namespace.
     kept = [obj for obj in objects if obj["kind"] not in ("Deployment", "Service", "APIService")]

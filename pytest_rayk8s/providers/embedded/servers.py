@@ -39,12 +39,15 @@ class _Server(socketserver.ThreadingTCPServer):
 
     def __init__(self, route: Route, tls: ssl.SSLContext | None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.route, self._tls = route, tls
+        self.route = route
+        self._tls = tls
         threading.Thread(target=self.serve_forever, args=(60,), daemon=True).start()
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        with self._tls.wrap_socket(request, server_side=True) if self._tls else request as connection:
-            _Handler(connection, client_address, self)
+        if self._tls:
+            request = self._tls.wrap_socket(request, server_side=True)
+        with request:
+            _Handler(request, client_address, self)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         logger.debug("a connection failed", exc_info=True)
@@ -65,7 +68,8 @@ class _Handler(BaseHTTPRequestHandler):
         except Exception as error:
             logger.exception("%s %s", self.command, self.path)
             status, content = 500, {"message": repr(error)}
-        data = (content if isinstance(content, str) else json.dumps(content)).encode()
+        text = content if isinstance(content, str) else json.dumps(content)
+        data = text.encode()
         self.send_response(status)
         if self.command != "CONNECT" or status != 200:
             self.send_header("Content-Length", str(len(data)))
@@ -124,26 +128,26 @@ class Servers:
     def _control(self, request: _Handler, body: bytes) -> Answer:
         url = urlsplit(request.path)
         action, *names = map(unquote, url.path.strip("/").split("/"))
-        asked: Object = json.loads(body or b"{}")
+        arguments: Object = json.loads(body or b"{}")
         if action == "containerLogs":
             return self._container_log(parse_qs(url.query), *names)
         if action == "processes":
-            return 200, self._supervisor.processes(asked["after"], asked["timeout"])
+            return 200, self._supervisor.processes(arguments["after"], arguments["timeout"])
         if action == "spawn":
-            self._spawn(asked["name"], asked.get("program"))
+            self._spawn(arguments["name"], arguments.get("program"))
         elif action == "isolate":
-            self._operator_pods(asked["server"]).start(asked)
+            self._operator_pods(arguments["server"]).start(arguments)
         elif action == "problem" and self._pods:
-            return 200, {"problem": self._pods.problem_of(asked["name"], asked["webhooks"])}
+            return 200, {"problem": self._pods.problem_of(arguments["name"], arguments["webhooks"])}
         elif action == "stop":
             request.afterwards = self.answered_stop.set
             self._supervisor.stop()
         elif action == "simulate":
-            self._simulate(asked["server"])
+            self._simulate(arguments["server"])
         elif action == "halt":
-            self._halt(asked["name"])
+            self._halt(arguments["name"])
         elif self._simulator and action in self._simulator.actions:
-            return 200, self._simulator.actions[action](**asked) or {}
+            return 200, self._simulator.actions[action](**arguments) or {}
         else:
             return 404, {"message": f"a simulated node cannot {action}"}
         return 200, {}
@@ -192,5 +196,9 @@ class Servers:
             return 400, f'previous terminated container "{container}" in pod "{name}" not found'
         if not found.id:
             return 400, f'container "{container}" in pod "{name}" is waiting to start'
-        lines = (found.previous_log if previous else found.log).splitlines(keepends=True)
-        return 200, "".join(lines[max(0, len(lines) - int(query.get("tailLines", [len(lines)])[0])) :])
+        log = found.previous_log if previous else found.log
+        if "tailLines" not in query:
+            return 200, log
+        lines = log.splitlines(keepends=True)
+        first = max(0, len(lines) - int(query["tailLines"][0]))
+        return 200, "".join(lines[first:])

@@ -29,13 +29,15 @@ class Supervisor:
         self._starter = ThreadPoolExecutor(max_workers=1)
 
     def spawn(self, name: str, program: Object | None, pass_fds: Sequence[int] = ()) -> None:
-        """Start a program in place of any of that name; with none given, the same one again."""
+        """Start a program, in place of any of that name. With `program` None, start the same one again."""
         with self._changed:
             if self.stopping.is_set():
                 raise SetupError("the platform is being removed")
-            if old := self._children.pop(name, None):
+            old = self._children.pop(name, None)
+            if old:
                 old.stop()
-            self._programs[name] = program = program or self._programs[name]
+            program = program or self._programs[name]
+            self._programs[name] = program
             with (self.folder / "logs" / f"{name}.log").open("ab") as log:
                 child = self._starter.submit(
                     Child,
@@ -59,7 +61,8 @@ class Supervisor:
         with self._changed:
             child = self._children.pop(name, None)
             if child:
-                (terminate or child.process.terminate)()
+                send_sigterm = terminate or child.process.terminate
+                send_sigterm()
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     child.process.wait(_GRACE)
                 child.stop()
@@ -67,6 +70,7 @@ class Supervisor:
             self._announce()
 
     def processes(self, after: int, timeout: float) -> Object:
+        """Return the pids and exit codes by name, once the count of changes has passed `after`."""
         with self._changed:
             self._changed.wait_for(lambda: self._changes > after, timeout)
             pids = {name: child.process.pid for name, child in self._children.items()}
@@ -75,7 +79,8 @@ class Supervisor:
     def stop(self) -> None:
         with self._changed:
             self.stopping.set()
-            children, self._children = list(self._children.values()), {}
+            children = list(self._children.values())
+            self._children = {}
             # Nothing in them is worth a graceful end.
             for child in children:
                 child.process.kill()

@@ -30,8 +30,9 @@ def _local(local: Local) -> list[str]:
 
 
 def _immutable_templates() -> list[Object]:
-    """Refuses the edits that the webhook would, so that embedded passes none that kind refuses."""
-    name, api = "appwrapper-templates.rayk8s.dev", "admissionregistration.k8s.io/v1"
+    """Return a policy that refuses edits to wrapped templates, as the webhook would."""
+    name = "appwrapper-templates.rayk8s.dev"
+    api = "admissionregistration.k8s.io/v1"
     updates = {"apiGroups": [_GROUP], "apiVersions": ["v1beta2"], "operations": ["UPDATE"]}
     templates = "{}.spec.components.map(c, dyn(c).template)"
     rule = {

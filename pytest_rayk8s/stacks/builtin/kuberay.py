@@ -9,7 +9,8 @@ from ...fields import Object
 from ..component import Component, Local
 from ..edits import account_of, configure, manager_of, of_kind, operator_of
 
-_CONFIG_MAP, _CONFIG_FOLDER = "kuberay-operator-config", "/etc/kuberay"
+_CONFIG_MAP = "kuberay-operator-config"
+_CONFIG_FOLDER = "/etc/kuberay"
 #: KubeRay ignores every other flag once it has a configuration file.
 _FLAGS_BESIDE_A_FILE = ("--feature-gates", "--zap-", "--log-stdout-encoder", "--enable-leader-election=false")
 
@@ -47,7 +48,8 @@ def _set_config(objects: list[Object], changes: Object) -> None:
 def _local(local: Local) -> list[str]:
     if any(each["metadata"]["name"] == _CONFIG_MAP for each in of_kind(local.objects, "ConfigMap")):
         given = configure(local.objects, _CONFIG_MAP, {"metricsAddr": "0", "probeAddr": local.health_address})
-        return [f"--config={local.write('config.yaml', {'reconcileConcurrency': 8} | given)}"]
+        path = local.write("config.yaml", {"reconcileConcurrency": 8} | given)
+        return [f"--config={path}"]
     tuning = ["--enable-leader-election=false", "--reconcile-concurrency=8"]
     with local.program.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as program:
         # Older versions exit on a flag that they do not know.

@@ -6,7 +6,8 @@ from ...fields import Object
 from ..component import Component, Local
 from ..edits import binding, grant
 
-_NAMESPACE, _NAME = "mcad-system", "mcad-controller"
+_NAMESPACE = "mcad-system"
+_NAME = "mcad-controller"
 # While one wrapper does not fit, all others wait this long at a time. The default is 20 seconds.
 _BACK_OFF = "--backofftime=1"
 RAY_RESOURCES = [
@@ -21,7 +22,8 @@ WRAPPED_RESOURCES = {
 
 
 def _adjust(objects: list[Object]) -> None:
-    metadata, labels = {"name": _NAME, "namespace": _NAMESPACE}, {"app": _NAME}
+    metadata = {"name": _NAME, "namespace": _NAMESPACE}
+    labels = {"app": _NAME}
     container = {
         "name": "manager",
         "image": _NAME,

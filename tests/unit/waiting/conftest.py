@@ -31,7 +31,7 @@ def observer(monkeypatch, bench, client, cluster_wide):
     monkeypatch.setattr(observing, "Watch", ScriptedWatch)
     monkeypatch.setattr(side_watches, "Watch", ScriptedWatch)
     monkeypatch.setattr(observing, "Store", lambda clock: bench.store)
-    monkeypatch.setattr(observing, "_PATIENCE", 0)
+    monkeypatch.setattr(observing, "_WATCH_LAG", 0)
     made = observing.Observer(client, cluster_wide=cluster_wide)
     yield made
     made.close()

@@ -19,20 +19,20 @@ _TIMEOUT = 3
 
 def kill_daemon(folder: Path) -> None:
     """Kill the daemon of the platform in this folder, and its children. Raises if any of them lives on."""
-    doomed: list[psutil.Process] = []
+    processes: list[psutil.Process] = []
     for daemon in _daemons_of(folder):
         with logged(f"stop the daemon {daemon.pid}", psutil.Error):
             # So that it starts no child after we have listed them.
             daemon.suspend()
-            doomed += daemon.children(recursive=True)
-        doomed.append(daemon)
-    for process in doomed:
+            processes += daemon.children(recursive=True)
+        processes.append(daemon)
+    for process in processes:
         # psutil checks that the pid has not passed to another process meanwhile.
         with logged(f"kill the process {process.pid}", psutil.Error):
             process.kill()
 
     def survivors() -> list[str]:
-        return [str(process.pid) for process in doomed if _is_alive(process)]
+        return [str(process.pid) for process in processes if _is_alive(process)]
 
     def has_ended() -> bool:
         return not survivors() and not is_held(folder / DAEMON_LOCK)
@@ -49,7 +49,7 @@ def kill_daemon(folder: Path) -> None:
 
 
 def _daemons_of(folder: Path) -> list[psutil.Process]:
-    """The proof is this user, the daemon's exact command line, and this very folder."""
+    """Find the processes of this user that have the daemon's exact command line for this folder."""
     found = []
     for process in psutil.process_iter(["cmdline", "uids"]):
         words, owner = process.info["cmdline"], process.info["uids"]
