@@ -99,32 +99,54 @@ __all__ = [
     "stack_named",
 ]
 
-# Where public names are looked up. The cheapest to import come first, so that a light name loads little.
-_MODULES = (
-    "errors",
-    "model",
-    "health.subject",
-    "health.registry",
-    "stacks",
-    "kube.channels",
-    "ray.dashboard",
-    "handles.events",
-    "handles.resource",
-    "handles.job",
-    "handles.ray_job",
-    "handles.asynchronous",
-    "handles.platform",
-)
+#: The public names of each module.
+_NAMES = {
+    "errors": (
+        "BadInput",
+        "NeedsContainers",
+        "Rayk8sError",
+        "Rejected",
+        "SetupError",
+        "WaitFailed",
+        "WaitTimeout",
+        "WorkloadBlocked",
+        "WorkloadError",
+    ),
+    "handles.asynchronous": (
+        "AsyncCluster",
+        "AsyncJob",
+        "AsyncNode",
+        "AsyncPod",
+        "AsyncRayService",
+        "AsyncRelease",
+        "AsyncResource",
+        "AsyncSandbox",
+    ),
+    "handles.cluster": ("Cluster",),
+    "handles.events": ("Event",),
+    "handles.job": ("BatchJob", "Job"),
+    "handles.juju": ("JujuModel",),
+    "handles.operator": ("Operator",),
+    "handles.platform": ("Platform", "Sandbox", "attach"),
+    "handles.ray_job": ("RayJob",),
+    "handles.release": ("Release",),
+    "handles.resource": ("Node", "Pod", "Resource"),
+    "handles.service": ("RayService",),
+    "health.registry": ("rule",),
+    "health.subject": ("Subject",),
+    "kube.channels": ("ExecResult", "Forward"),
+    "model": ("Change", "Goal", "History", "PodFailure", "Stage", "Verdict"),
+    "ray.dashboard": ("Answer", "Dashboard"),
+    "stacks": ("Component", "Local", "Stack", "register_stack", "stack_named"),
+}
 
 
 def __getattr__(name: str) -> Any:
     if name == "build":
         return import_module(".build", __name__)
-    if name in __all__:
-        for module_name in _MODULES:
-            module = import_module(f".{module_name}", __name__)
-            if hasattr(module, name):
-                return getattr(module, name)
+    for module, names in _NAMES.items():
+        if name in names:
+            return getattr(import_module(f".{module}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
