@@ -211,7 +211,11 @@ class Forward:
         self.close()
 
     def close(self) -> None:
-        """Stop forwarding, and end the open connections."""
+        """Stop forwarding, and end the open connections.
+
+        Example:
+            >>> forward.close()
+        """
         self._closed.set()
         self._close_signal.close()
         with deadline.afresh(2):
