@@ -26,7 +26,7 @@ from .processes import in_background, run, tail
 from .programs import program
 
 #: Seconds that a registry has for its first answer. That is all that a machine with no route out loses.
-PATIENCE = 2.5
+FIRST_ANSWER_LIMIT = 2.5
 _MOST_LINKS = 16
 _LOADER_FAILED = re.compile(r"not found|error while loading|Error (loading|relocating)")
 
@@ -78,18 +78,21 @@ def registry_of(image: str) -> str:
 
 
 def _check_registry(host: str) -> None:
-    """Before crane is fetched, and on a thread, since no time-out bounds the look-up of a name."""
-    asking = in_background(lambda: _silence_of(host))
-    if futures.wait([asking], PATIENCE).not_done:
-        raise SetupError(f"{host} did not answer within {PATIENCE:g} s")
+    """Raise unless the registry answers quickly.
+
+    It is asked on a thread, since a name look-up has no time-out.
+    """
+    asking = in_background(lambda: _why_unreachable(host))
+    if futures.wait([asking], FIRST_ANSWER_LIMIT).not_done:
+        raise SetupError(f"{host} did not answer within {FIRST_ANSWER_LIMIT:g} s")
     if asking.result():
         raise SetupError(f"{host} cannot be reached: {asking.result()}")
 
 
-def _silence_of(host: str) -> str:
-    """Why nothing answers. Any answer will do, also a refusal, or plain HTTP from a local registry."""
+def _why_unreachable(host: str) -> str:
+    """Return why nothing answers, or "". Any answer will do, even a refusal or plain HTTP."""
     try:
-        urllib.request.build_opener().open(f"https://{host}/v2/", timeout=PATIENCE).close()
+        urllib.request.build_opener().open(f"https://{host}/v2/", timeout=FIRST_ANSWER_LIMIT).close()
     except urllib.error.HTTPError as refusal:
         refusal.close()
     except urllib.error.URLError as error:
@@ -106,8 +109,8 @@ def _crane(verb: str, *words: str | Path, feed: str | Path = "") -> str:
     result = run([program("crane"), verb, platform, "--", *words], timeout=timeout, feed=feed, check=False)
     if result.returncode:
         # A blob's address carries a signature in its query.
-        said = re.sub(r"\?[^\s\"]+", "", without_logins(result.stderr))
-        raise SetupError(tail(said, 3).strip() or f"the registry did not finish within {timeout} s")
+        output = re.sub(r"\?[^\s\"]+", "", without_logins(result.stderr))
+        raise SetupError(tail(output, 3).strip() or f"the registry did not finish within {timeout} s")
     return result.stdout
 
 
@@ -170,7 +173,7 @@ def _check_starts(path: Path) -> None:
         result = run([path, "--help"], timeout=10, env={"LD_TRACE_LOADED_OBJECTS": "1"}, check=False)
     except SetupError:
         raise SetupError("its program needs a dynamic loader that this machine lacks") from None
-    lacks = [line.strip() for line in (result.stdout + result.stderr).splitlines()]
-    lacks = [line for line in lacks if _LOADER_FAILED.search(line)]
-    if lacks:
-        raise SetupError(f"its program needs a library that this machine lacks: {lacks[0]}")
+    missing = [line.strip() for line in (result.stdout + result.stderr).splitlines()]
+    missing = [line for line in missing if _LOADER_FAILED.search(line)]
+    if missing:
+        raise SetupError(f"its program needs a library that this machine lacks: {missing[0]}")

@@ -25,7 +25,10 @@ def cache_without_operators(tmp_path):
 def test_nothing_is_compiled_where_the_image_is_served(cache_without_operators, project, monkeypatch):
     monkeypatch.setenv("RAYK8S_CACHE_DIR", str(cache_without_operators))
     monkeypatch.delenv("RAYK8S_BUILD", raising=False)
+    # On a machine that cannot reach upstream's registry, this names a copy of the image.
+    if "TEST_KUBERAY_IMAGE" in os.environ:
+        monkeypatch.setenv("RAYK8S_IMAGE", f"kuberay={os.environ['TEST_KUBERAY_IMAGE']}")
     result = project.write("def test_it(ray_cluster): assert len(ray_cluster.pods()) == 2").run()
     result.assert_outcomes(passed=1)
-    result.stdout.fnmatch_lines(["*taking the program out of*kuberay/operator:v1.7.0*"])
-    result.stdout.no_fnmatch_line("*building*")
+    result.stderr.fnmatch_lines(["*taking the program out of*kuberay/operator:v1.7.0*"])
+    result.stderr.no_fnmatch_line("*building*")

@@ -122,7 +122,7 @@ def test_program_that_cannot_start_here_says_why(image_of, files, reason):
 
 
 def test_registry_that_refuses_or_stays_silent_is_given_up(monkeypatch):
-    monkeypatch.setattr(registries, "PATIENCE", 0.1)
+    monkeypatch.setattr(registries, "FIRST_ANSWER_LIMIT", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         image = f"127.0.0.1:{silent.getsockname()[1]}/operator:v1"
         with pytest.raises(SetupError, match=r"did not answer|timed out"):
