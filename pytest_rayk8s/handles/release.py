@@ -232,7 +232,7 @@ class Release:
         keys = dict.fromkeys([*rendered, *map(Key.of, manifest)])
         found = {key: scope.provider.client.find(key) for key in keys}
         for key, live in found.items():
-            if live and (key in rendered or self._belongs_to_release(live)):
+            if live and (_is_same_object(rendered.get(key), live) or self._was_made_by_helm(live)):
                 self._note(live, rendered.get(key))
         for record in new_revisions:
             self._note(record, None)
@@ -245,16 +245,19 @@ class Release:
         scope.use(key)
         if scope.made:
             with scope.made.writing(key):
-                scope.made.note(live, created=old is None or _uid(old) != _uid(live), replaces=old)
+                scope.made.note(live, created=not _is_same_object(old, live), replaces=old)
         if old and fields.dig(old, "metadata.generation") != fields.dig(live, "metadata.generation"):
             scope.written(live)
 
-    def _belongs_to_release(self, live: Object) -> bool:
+    def _was_made_by_helm(self, live: Object) -> bool:
+        """Tell our new object from one that someone else created under its name while Helm ran."""
         annotations = fields.mapping(live, "metadata.annotations")
-        return (annotations.get(_RELEASE_NAME), annotations.get(_RELEASE_NAMESPACE)) == (
-            self.name,
-            self.namespace,
-        )
+        if _RELEASE_NAME in annotations:
+            owner = (annotations[_RELEASE_NAME], annotations.get(_RELEASE_NAMESPACE))
+            return owner == (self.name, self.namespace)
+        # Helm does not mark hooks and CRDs with their release.
+        writers = [entry.get("manager") for entry in fields.items(live, "metadata.managedFields")]
+        return "helm" in writers
 
     def _find(self, obj: Object) -> Object | None:
         key = Key.of(obj)
@@ -279,5 +282,5 @@ def _is_kept(obj: Object) -> bool:
     return fields.text(obj, "metadata.annotations", "helm.sh/resource-policy") == "keep"
 
 
-def _uid(obj: Object) -> str:
-    return fields.text(obj, "metadata.uid")
+def _is_same_object(old: Object | None, live: Object) -> bool:
+    return old is not None and fields.text(old, "metadata.uid") == fields.text(live, "metadata.uid")

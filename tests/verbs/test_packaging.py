@@ -1,10 +1,12 @@
 """Kustomize folders and Helm charts, with the real programs."""
 
+import contextlib
 import json
 
 import pytest
 
 from pytest_rayk8s import BadInput, NeedsContainers, Rejected, WaitFailed, WorkloadError, build
+from pytest_rayk8s.handles.helm import Helm
 
 from ..support import SHELL_IMAGE, deployment
 
@@ -115,6 +117,28 @@ def test_someone_elses_release_and_objects_stay(rayk8s, tmp_path):
     with pytest.raises(Rejected, match="still in use"):
         rayk8s.helm(folder, role.name)
     assert role.uid == role.object["metadata"]["uid"]
+
+
+@pytest.mark.parametrize("annotations", [{}, {"helm.sh/hook": "pre-upgrade"}], ids=["resource", "hook"])
+def test_object_that_someone_creates_while_helm_runs_stays(rayk8s, tmp_path, monkeypatch, annotations):
+    name = build.unique("role")
+    run_helm = Helm.change
+
+    def create_and_run_helm(*arguments, **options):
+        client = rayk8s.platform._provider.client
+        client.create(ROLE | {"metadata": {"name": name}})
+        run_helm(*arguments, **options)
+
+    with rayk8s.platform.sandbox() as sandbox:
+        release = sandbox.helm(chart(tmp_path, settings=SETTINGS), hooks=False)
+        monkeypatch.setattr(Helm, "change", create_and_run_helm)
+        role = ROLE | {"metadata": {"name": name, "annotations": annotations}}
+        # Helm refuses to take over a resource, and skips a hook.
+        with contextlib.suppress(Rejected):
+            release.upgrade(chart(tmp_path, role=role))
+    [survivor] = [each for each in rayk8s.list("ClusterRole") if each.name == name]
+    assert "annotations" not in survivor.object["metadata"]
+    survivor.delete()
 
 
 def test_a_chart_stays_in_the_sandbox_and_within_its_users_rights(rayk8s, tmp_path):
