@@ -28,8 +28,13 @@ def mark_as_ours(cluster_spec: Object) -> None:
     template.setdefault("metadata", {}).setdefault("annotations", {})[_MARK] = "true"
 
 
-def add_quick_probes(obj: Any) -> None:
-    """Add our probes to each cluster in the object, at any depth, that a builder has marked."""
+def add_quick_probes(obj: Any, live: Object | None = None) -> None:
+    """Add our probes to each cluster in the object, at any depth, that a builder has marked.
+
+    An object that is `live` without them gets none, since they would make its running pods out of date.
+    """
+    if live and not _has_quick_probes(live):
+        return
     of_services = [part["rayClusterConfig"] for part in fields.nested(obj) if "rayClusterConfig" in part]
     for spec in cluster_specs(obj):
         if not _is_marked(spec) or not _has_health_path(spec):
@@ -44,6 +49,14 @@ def add_quick_probes(obj: Any) -> None:
 def is_quick_probe(cluster_spec: Object, probe: Any) -> bool:
     """Whether this readiness probe stands in for KubeRay's, and so is not the user's own."""
     return _is_marked(cluster_spec) and fields.text(probe, "httpGet.path") == _PATH
+
+
+def _has_quick_probes(obj: Object) -> bool:
+    return any(
+        is_quick_probe(spec, part.get("readinessProbe"))
+        for spec in cluster_specs(obj)
+        for part in fields.nested(spec)
+    )
 
 
 def _is_marked(cluster_spec: Object) -> bool:

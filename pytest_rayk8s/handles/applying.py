@@ -44,8 +44,6 @@ def _apply(scope: Scope, manifest: Object, *, force: bool, recreate: bool) -> Ob
     obj = addressing.addressed(scope, manifest)
     key = Key.of(obj)
     prepare_images(scope, obj)
-    if not scope.is_simulated:
-        add_quick_probes(obj)
     for prerequisite in _prerequisites(scope, obj):
         # These are an administrator's to create, so an impersonated user needs no rights for them.
         as_admin = dataclasses.replace(scope, client=scope.provider.client)
@@ -59,6 +57,8 @@ def _apply(scope: Scope, manifest: Object, *, force: bool, recreate: bool) -> Ob
             _delete_and_wait(scope, obj, live)
             replaced = live
             live = None
+        if not scope.is_simulated:
+            add_quick_probes(obj, live)
         queues.admit_own_nodes(scope, obj, live)
         scope.use(key)
         if scope.made:

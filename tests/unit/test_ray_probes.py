@@ -33,6 +33,18 @@ def test_head_and_workers_are_asked_every_second(obj):
     assert is_quick_probe(cluster_specs(obj)[0], head)
 
 
+@pytest.mark.parametrize("wrap", [lambda obj: obj, build.appwrapper], ids=["bare", "wrapped"])
+def test_applying_again_leaves_the_probes_as_they_are(wrap):
+    plain = wrap(build.ray_cluster(image=IMAGE))
+    tuned = copy.deepcopy(plain)
+    add_quick_probes(tuned)
+    assert tuned != plain
+    for live in (plain, tuned):
+        again = copy.deepcopy(plain)
+        add_quick_probes(again, live)
+        assert again == live
+
+
 def test_worker_of_a_service_keeps_the_probe_that_asks_serve():
     head, worker = probes_of(build.ray_service(image=IMAGE, workers=1))
     assert head
