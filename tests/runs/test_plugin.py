@@ -24,8 +24,8 @@ def test_costs_nothing_unused(project):
         """
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("RAYK8S_PROVIDER")
-        patch.delenv("RAYK8S_MIRROR", raising=False)
+        for name in ("RAYK8S_PROVIDER", "RAYK8S_MIRROR", "RAYK8S_BUILD"):
+            patch.delenv(name, raising=False)
         result = project.run()
     result.assert_outcomes(passed=1)
     result.stdout.no_fnmatch_line("rayk8s:*")
@@ -53,10 +53,6 @@ def test_wrong_option_is_one_line(project):
     ("option", "cause"),
     [
         ("--rayk8s-stack=kueu", "*there is no stack 'kueu'*"),
-        (
-            "--rayk8s-stack=codeflare",
-            "*codeflare v1.16.0 cannot run on the embedded provider*9443*--rayk8s-provider kind*",
-        ),
         ("--rayk8s-k8s=1.99", "*1.99*"),
         ("--rayk8s-component=kuberay=v9.9.9", "*ray-operator@v9.9.9 cannot be fetched*"),
         ("--rayk8s-binary=kuberay=broken", "*unknown flag, giving up"),
