@@ -13,7 +13,7 @@ ifneq ($(MAKECMDGOALS),demo)
 export RAYK8S_BUILD = 1
 endif
 
-.PHONY: setup manual demo test lint test-promises test-lifetime test-stacks test-sdk sdk-setup test-packaging
+.PHONY: setup manual demo test lint test-embedded test-promises test-lifetime test-stacks test-sdk sdk-setup test-packaging
 .PHONY: ray-setup test-kind-ray test-versions test-verbs test-kind-verbs test-isolation test-training test-kind-training
 .PHONY: test-kind test-kind-platform test-kind-stacks test-kind-slow bench soak coverage mutants mistakes mistakes-kind
 
@@ -29,7 +29,7 @@ demo: setup
 
 # The second line is skipped, visibly, where no container engine answers or its images cannot be had.
 test: setup
-	$(PYTEST) $(EMBEDDED) -n 3 tests/runs tests/embedded tests/anywhere tests/unit
+	$(PYTEST) $(EMBEDDED) -n 3 --dist worksteal tests/unit tests/anywhere
 	RAYK8S_STRICT=0 $(PYTEST) -rs tests/kind/test_real_work.py
 
 lint: setup
@@ -38,6 +38,9 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m tests.support.lint_workflows
+
+test-embedded: setup
+	$(PYTEST) $(EMBEDDED) -n 3 --dist worksteal tests/embedded tests/runs
 
 test-promises: setup
 	$(PYTEST) $(EMBEDDED) -n 2 tests/promises

@@ -21,7 +21,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test-lifetime, test-sdk, test-packaging, test-kind, test-kind-platform]
+        target: [lint, test-embedded, test-promises, test-lifetime, test-sdk, test-packaging, test-kind, test-kind-platform]
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
