@@ -18,7 +18,10 @@ from .mirrors import without_logins
 from .processes import Command, tail
 from .sources import Source
 
-_FLAGS = ("-mod=mod", "-trimpath", "-buildvcs=false", "-gcflags=all=-dwarf=false")
+_FLAGS = ("-mod=mod", "-trimpath", "-buildvcs=false")
+_COMPILER_FLAGS = "-dwarf=false"
+#: Without inlining, compiling takes a fifth less time. An operator mostly waits, so it loses little.
+_OPERATOR_COMPILER_FLAGS = f"{_COMPILER_FLAGS} -l"
 ARCHITECTURE = this_machine().architecture
 
 
@@ -66,7 +69,8 @@ def build(module: str, version: str, package: str, system: str = "") -> Path:
     def fill(folder: Path) -> None:
         progress.info("building %s@%s (once; it takes 2 to 5 minutes on 2 cores)", module, version)
         source = _as_main_module(module, version, folder)
-        _compile(f"{module}@{version}", source, package, folder / "manager", system)
+        flags = [f"-gcflags=all={_OPERATOR_COMPILER_FLAGS}", _linker_flags()]
+        _compile(f"{module}@{version}", source, package, folder / "manager", system, flags)
         shutil.rmtree(source)
 
     return cached("operators", _build_key(module, version, package, system), fill) / "manager"
@@ -95,8 +99,9 @@ def sources(
         progress.info("building %s from %s (once; it takes minutes)", ", ".join(packages), what)
         source = _as_main_module(module, version, folder)
         _use_published_siblings(what, source, siblings)
+        flags = [f"-gcflags=all={_COMPILER_FLAGS}", _linker_flags(settings)]
         for name, package in packages.items():
-            _compile(what, source, package, folder / "bin" / name, this_machine().system, settings)
+            _compile(what, source, package, folder / "bin" / name, this_machine().system, flags)
         shutil.rmtree(source)
 
     if not toolchain.can_be_had():
@@ -137,11 +142,12 @@ def _use_published_siblings(what: str, source: Path, version: str) -> None:
         _go(what, ["mod", "edit", *edits], source)
 
 
-def _compile(
-    what: str, source: Path, package: str, target: Path, system: str, settings: Sequence[str] = ()
-) -> None:
-    linker = " ".join(["-s", "-w", *(f"-X {setting}" for setting in settings)])
-    words: Command = ["build", *_FLAGS, f"-ldflags={linker}", "-o", target, package]
+def _linker_flags(settings: Sequence[str] = ()) -> str:
+    return " ".join(["-ldflags=-s", "-w", *(f"-X {setting}" for setting in settings)])
+
+
+def _compile(what: str, source: Path, package: str, target: Path, system: str, flags: Sequence[str]) -> None:
+    words: Command = ["build", *_FLAGS, *flags, "-o", target, package]
     _go(what, words, source, GOOS=system, GOARCH=ARCHITECTURE)
 
 
