@@ -115,7 +115,9 @@ def test_wide_encodings_need_no_mark(tmp_path, text, encoding):
     assert load(path) == OBJECTS
 
 
-@pytest.mark.parametrize("content", [gzip.compress(b"kind: Pod"), "a: é\n".encode("latin-1")])
+@pytest.mark.parametrize(
+    "content", [gzip.compress(b"kind: Pod"), "a: é\n".encode("latin-1")], ids=["gzip", "latin-1"]
+)
 def test_bytes_that_are_no_text_come_with_advice(tmp_path, content):
     (path := tmp_path / "saved").write_bytes(content)
     with pytest.raises(BadInput, match=r"saved:1: this is not UTF-8 text; save it as UTF-8, or unpack"):
