@@ -18,6 +18,7 @@ TEST_TOOLS = [
     "pytest-xdist",
     "syrupy",
 ]
+TESTS_OF_THE_DOCS = ["test_manual.py", "test_reference.py", "test_troubleshooting.py"]
 
 
 def run(*command, cwd=None):
@@ -94,9 +95,8 @@ def test_older_versions(tmp_path, python, options, kubernetes):
     pins = uv("pip", "freeze", "--python", bin.parent).split()
     assert any(pin.startswith(f"kubernetes=={kubernetes}") for pin in pins)
     uv("pip", "install", "--python", bin.parent, ROOT, *pins, *TEST_TOOLS)
-    shutil.copytree(
-        ROOT / "tests", tmp_path / "tests", ignore=shutil.ignore_patterns("__pycache__", "test_manual.py")
-    )
+    left_out = shutil.ignore_patterns("__pycache__", *TESTS_OF_THE_DOCS)
+    shutil.copytree(ROOT / "tests", tmp_path / "tests", ignore=left_out)
     shutil.copy(ROOT / "conftest.py", tmp_path)
     chosen = ["tests/embedded/test_apply.py", "tests/embedded/test_existing.py", "-k", "not renewed"]
     assert " passed" in run_tests(bin, "test_first.py", *chosen, *["tests/unit"] * (python == "3.10"))
