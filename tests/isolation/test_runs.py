@@ -9,6 +9,7 @@ import pytest
 from pytest_rayk8s.host.programs import program
 
 from ..support import eventually
+from ..support.runs import is_alive
 
 CONFTEST = """
 from pathlib import Path
@@ -43,7 +44,7 @@ def test_two_platforms_with_one_fixed_port_listen_only_on_loopback_and_leave_not
 
     runs[0].send_signal(signal.SIGINT)
     runs[1].kill()
-    eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in ours))
+    eventually(lambda: not any(map(is_alive, ours)))
 
 
 @pytest.fixture

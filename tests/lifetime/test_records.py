@@ -18,6 +18,7 @@ from pytest_rayk8s.providers.ownership import Record
 from pytest_rayk8s.settings import Settings
 
 from ..support import command
+from ..support.runs import is_alive
 
 
 @pytest.fixture
@@ -52,12 +53,6 @@ def test_workers_that_change_a_record_together_lose_nothing(record):
     stored = Record.read(record.folder)
     assert stored.kept
     assert {line["name"] for line in stored.operators} == set(names)
-
-
-def is_alive(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @pytest.fixture

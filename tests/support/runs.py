@@ -12,6 +12,12 @@ import psutil
 from . import ROOT
 
 
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 class Project:
     def __init__(self, pytester, monkeypatch, provider):
         self.pytester, self.path, self.state = pytester, pytester.path, pytester.path / "state"

@@ -121,11 +121,18 @@ def test_program_that_cannot_start_here_says_why(image_of, files, reason):
         take(at, "/manager")
 
 
-def test_registry_that_refuses_or_stays_silent_is_given_up(monkeypatch):
+def test_silent_registry_is_given_up(monkeypatch):
     monkeypatch.setattr(registries, "FIRST_ANSWER_LIMIT", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         image = f"127.0.0.1:{silent.getsockname()[1]}/operator:v1"
         with pytest.raises(SetupError, match=r"did not answer|timed out"):
             registries.program_in(image, (), is_release=True)
-    with pytest.raises(SetupError, match="cannot be reached"):
-        registries.program_in(image, (), is_release=True)
+
+
+def test_registry_that_refuses_the_connection_is_given_up(monkeypatch):
+    monkeypatch.setattr(registries, "FIRST_ANSWER_LIMIT", 60)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        image = f"127.0.0.1:{not_listening.getsockname()[1]}/operator:v1"
+        with pytest.raises(SetupError, match="cannot be reached"):
+            registries.program_in(image, (), is_release=True)
