@@ -70,6 +70,8 @@ class Cluster(Resource):
     def connect(self, **options: Any) -> Iterator[Any]:
         """Wait until the cluster is ready, and connect this process to it for a `with` block.
 
+        Ray's client server sometimes dies as it starts. This then connects again, up to three times in all.
+
         Args:
             options: Keyword arguments for `ray.init`, such as `namespace` or `runtime_env`.
 

@@ -172,8 +172,8 @@ class Forward:
         port: The local port.
 
     Example:
-        >>> with cluster.forward(10001) as forward:
-        ...     ray.init(f"ray://{forward.address}")
+        >>> with pod.forward(8080) as forward:
+        ...     requests.get(f"{forward.url}/metrics")
     """
 
     host = "127.0.0.1"

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import Any
 
+import tenacity
+
 from ..errors import SetupError
+
+logger = logging.getLogger("pytest_rayk8s")
+
+_ATTEMPTS = 3
+#: Which of these Ray says depends on how soon the server died.
+_SERVER_DIED = ("Starting Ray client server failed", "Proxy failed to Connect to backend")
 
 
 def installed_ray() -> Any:
@@ -33,12 +42,27 @@ def connected(ray: Any, address: str, token: str | None, options: Mapping[str, A
     before = {name: os.environ.get(name) for name in variables}
     _set_auth_variables(variables)
     try:
-        yield ray.init(f"ray://{address}", **options)
+        yield _init(ray, address, options)
     finally:
         try:
             ray.shutdown()
         finally:
             _set_auth_variables(before)
+
+
+def _client_server_died(error: BaseException) -> bool:
+    """The head forks a server for each client, and a race in gRPC now and then aborts that process."""
+    return isinstance(error, ConnectionAbortedError) and any(text in str(error) for text in _SERVER_DIED)
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(_client_server_died),
+    stop=tenacity.stop_after_attempt(_ATTEMPTS),
+    before_sleep=lambda _: logger.warning("Ray's client server died as it started; connecting again"),
+    reraise=True,
+)
+def _init(ray: Any, address: str, options: Mapping[str, Any]) -> Any:
+    return ray.init(f"ray://{address}", **options)
 
 
 def _set_auth_variables(variables: Mapping[str, str | None]) -> None:

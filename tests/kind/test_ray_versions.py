@@ -43,3 +43,18 @@ def test_any_image_gives_its_dashboard_and_its_client(rayk8s, my_model, token_au
 
 def test_ray_job_on_any_image(rayk8s, my_model):
     assert "42" in rayk8s.apply(build.ray_job("python -c 'print(6 * 7)'", image=my_model)).wait().logs()
+
+
+PYTHON_THAT_DIES_ONCE = """#!/bin/sh
+mkdir /tmp/died 2>/dev/null && exit 1
+exec python "$@"
+"""
+
+
+def test_connect_outlives_a_client_server_that_dies_as_it_starts(rayk8s, caplog):
+    cluster = rayk8s.apply(build.ray_cluster(workers=0)).wait_ready()
+    write = "import sys, os; open(sys.argv[1], 'w').write(sys.argv[2]); os.chmod(sys.argv[1], 0o755)"
+    assert cluster.head.exec("python", "-c", write, "/tmp/python", PYTHON_THAT_DIES_ONCE).exit_code == 0
+    with cluster.connect(runtime_env={"py_executable": "/tmp/python"}):
+        assert ray.get(ray.put("there and back")) == "there and back"
+    assert "connecting again" in caplog.text

@@ -144,5 +144,5 @@ def test_real_job_without_ingress_and_rays_client_through_a_forward(rayk8s):
     id = client.submit_job(entrypoint="python -c 'print(6 * 7)'")
     eventually(lambda: client.get_job_status(id).is_terminal())
     assert "42" in client.get_job_logs(id)
-    with cluster.forward(10001) as forward, ray.init(f"ray://{forward.address}"):
+    with cluster.connect():
         assert ray.get(ray.put("there and back")) == "there and back"
