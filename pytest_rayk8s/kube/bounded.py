@@ -14,7 +14,7 @@ from typing import Any
 
 import urllib3
 
-from . import deadline
+from . import deadline, dialling
 
 SOCKET_OPTIONS = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1), (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
 _PIECE = 64 * 1024
@@ -69,11 +69,13 @@ class Bounded(http.client.HTTPConnection):
 
 
 class HTTPConnection(Bounded, urllib3.connection.HTTPConnection):  # type: ignore[misc, unused-ignore]
-    pass
+    def _new_conn(self) -> socket.socket:
+        return dialling.by_deadline(super()._new_conn)
 
 
 class HTTPSConnection(Bounded, urllib3.connection.HTTPSConnection):  # type: ignore[misc, unused-ignore]
-    pass
+    def _new_conn(self) -> socket.socket:
+        return dialling.by_deadline(super()._new_conn)
 
 
 class HTTPPool(urllib3.HTTPConnectionPool):

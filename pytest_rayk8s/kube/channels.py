@@ -19,7 +19,7 @@ from ..errors import Rayk8sError, Rejected, Unreachable
 from ..masking import Redactor
 from ..model import Key
 from ..suppressing import logged, logger
-from . import bounded, deadline, retries
+from . import bounded, deadline, dialling, retries
 from .client import Client
 from .connection import Connection
 from .proxy import host_and_port
@@ -73,7 +73,7 @@ def _connect(connection: Connection) -> socket.socket:
     if connection.tunnel:
         sock = connection.tunnel.open()
     else:
-        sock = socket.create_connection((host, port), deadline.left())
+        sock = dialling.by_deadline(lambda: socket.create_connection((host, port), deadline.left()))
     with contextlib.ExitStack() as on_failure:
         on_failure.enter_context(sock)
         if not connection.tunnel:

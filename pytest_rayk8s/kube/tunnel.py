@@ -15,7 +15,7 @@ import socks  # type: ignore[import-untyped, unused-ignore]
 
 from ..errors import Unreachable
 from ..suppressing import logged
-from . import bounded, deadline
+from . import bounded, deadline, dialling
 from .proxy import Proxy, authority, host_and_port
 
 _CONNECT_TIMEOUT = 10.0
@@ -52,7 +52,7 @@ class Tunnel:
         """Return an ordinary socket, whatever the kind of proxy. Its time-out is the time that is left."""
         with deadline.within(_CONNECT_TIMEOUT):
             try:
-                sock = self._by_socks() if self.proxy.is_socks else self._by_connect()
+                sock = dialling.by_deadline(self._by_socks if self.proxy.is_socks else self._by_connect)
             except (OSError, http.client.HTTPException) as error:
                 cause = getattr(error, "socket_err", None) or error
                 if isinstance(cause, socks.SOCKS5AuthError):
