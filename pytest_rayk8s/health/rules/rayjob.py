@@ -130,11 +130,17 @@ def _dashboard_unreachable(obj: Subject, cluster_up_at: float) -> Verdict | None
     failing_since = obj.moment("status.jobStatusCheckFailureStartTime")
     submitters = [pod for job in obj.children("Job") for pod in obj.children_of(job) if is_up(pod)]
     # One failed call leaves the note there until the job is submitted, however slow the submitter's start.
-    if not failing_since or not submitters:
+    if not failing_since or not submitters or _has_own_submit_command(obj):
         return None
     message = "the Ray job is not submitted yet: KubeRay cannot reach the dashboard of its cluster"
     since = max(failing_since, cluster_up_at, *map(ready_at, submitters))
     return obj.overdue(since, RECONCILE_LIMIT, obj.waiting("DashboardUnreachable", message))
+
+
+def _has_own_submit_command(obj: Subject) -> bool:
+    """KubeRay's command submits as soon as the dashboard answers. A user's may do slow work first."""
+    containers = obj.items("spec.submitterPodTemplate.spec.containers")
+    return bool(containers and containers[0].get("command"))
 
 
 def _not_submitted(obj: Subject, waiting: Verdict, since: float) -> Verdict:

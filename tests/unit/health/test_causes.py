@@ -280,3 +280,17 @@ def test_ray_job_whose_dashboard_does_not_answer(checks_fail, submitter_state, a
     verdict = verdict_of(job, cluster, head, submitter, pod("p", submitter, state=submitter_state), at=at)
     assert verdict.state == state
     assert (verdict.reason == "DashboardUnreachable") is (checks_fail and not submitter_state)
+
+
+@pytest.mark.parametrize(
+    ("container", "state"),
+    [({"command": ["sh", "-c", "pip install big && ray job submit"]}, "waiting"), ({}, "blocked")],
+)
+def test_users_own_submitter_may_take_its_time_after_one_failed_call(container, state):
+    status = {"jobDeploymentStatus": "Running", "jobStatusCheckFailureStartTime": stamp()}
+    spec = {"submitterPodTemplate": {"spec": {"containers": [{"name": "submit", **container}]}}}
+    job = make("ray.io/v1", "RayJob", "j", spec=spec, status=status)
+    cluster, head = ray_cluster(workers=0)
+    cluster["metadata"]["ownerReferences"] = [{"uid": "uid-j"}]
+    submitter = make("batch/v1", "Job", "s", job, status={"active": 1})
+    assert verdict_of(job, cluster, head, submitter, pod("p", submitter), at=200).state == state
