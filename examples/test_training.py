@@ -1,5 +1,6 @@
 """A real training job, on a real Ray cluster."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -8,4 +9,6 @@ import pytest
 @pytest.mark.rayk8s(containers=True)
 def test_training(ray_cluster):
     job = ray_cluster.run("python train.py", working_dir=Path(__file__).parent / "jobs", env={"EPOCHS": "40"})
-    assert float(job.logs().rpartition("accuracy")[2]) > 0.9
+    # Ray adds notices of its own to the log, so the result may not be its last line.
+    (accuracy,) = re.findall(r"accuracy (\d\.\d+)", job.logs())
+    assert float(accuracy) > 0.9
