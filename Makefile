@@ -101,7 +101,8 @@ test-kind: manual .venv-sdk-0.40.1/.installed
 	.venv-sdk-0.40.1/$(SDK_TESTS) $(KIND) -k real_job
 
 test-kind-platform: setup
-	$(PYTEST) $(KIND) tests/kind/test_platform.py tests/kind/test_images.py tests/kind/test_first_run.py
+	$(PYTEST) $(KIND) tests/kind/test_platform.py tests/kind/test_images.py tests/kind/test_first_run.py \
+		tests/kind/test_cached_nodes.py
 
 # The builders pick the image of the Ray that is installed.
 RAY ?= 2.61.0

@@ -19,6 +19,7 @@ MEASURES = {
     "explain": scale.explain,
     "masking": masking.masking,
     "kind-clusters": real_ray.clusters,
+    "kind-cached": real_ray.cached_start,
     "kind-shared": real_ray.ten_jobs,
     "kind-reuse": lambda: starting.reuse("kind"),
     "kind-faults": faults.time_to_cause,

@@ -10,15 +10,18 @@ import time
 
 from pytest_rayk8s import build, stack_named
 from pytest_rayk8s.host.programs import program
+from pytest_rayk8s.providers.kind import cached_nodes
 from pytest_rayk8s.providers.kind.configuration import node_image
+from pytest_rayk8s.providers.kind.engine import find_engine
 from pytest_rayk8s.ray_images import default_ray_image
 from pytest_rayk8s.settings import Settings, from_environment, read_settings
 from pytest_rayk8s.stacks.render import render
 
-from .common import run
+from .common import run, spread
 from .starting import compared, pytest_on
 
 KIND = "--rayk8s-provider=kind"
+CACHE_NODES = "--rayk8s-cache-nodes"
 KUBERAY = stack_named("kuberay").components[0]
 ROUNDS = 2
 FURTHER_CLUSTERS = 2
@@ -77,7 +80,7 @@ class ByHand:
         run(program("kind"), "delete", "cluster", self.name, self.kubeconfig)
 
 
-def by_hand():
+def by_hand(further=FURTHER_CLUSTERS):
     """Seconds to the first ready cluster, and those for each further one."""
     upstream = dataclasses.replace(KUBERAY, adjust=None)
     kuberay = render(upstream, read_settings(from_environment).mirror, prefer_module=False)
@@ -86,7 +89,7 @@ def by_hand():
         cluster, began = ByHand(folder), time.time()
         try:
             cluster.start(kuberay)
-            for _ in range(1 + FURTHER_CLUSTERS):
+            for _ in range(1 + further):
                 with cluster.ray_cluster():
                     times.append(time.time() - began)
                 began = time.time()
@@ -95,10 +98,10 @@ def by_hand():
     return times[0], times[1:]
 
 
-def ours():
+def ours(*options, further=FURTHER_CLUSTERS):
     """The same two figures."""
-    source = TESTS.format(count=1 + FURTHER_CLUSTERS, fixture="ray_cluster", body="pass")
-    began, output = pytest_on(source, KIND)
+    source = TESTS.format(count=1 + further, fixture="ray_cluster", body="pass")
+    began, output = pytest_on(source, KIND, *options)
     return numbers(r"ready after \S+ at", output)[0] - began, numbers("ready after", output)[1:]
 
 
@@ -110,6 +113,21 @@ def clusters():
     yield "each further cluster"
     further = [[each for _, times in side for each in times] for side in (our_rounds, their_rounds)]
     yield from compared(*further, "KubeRay's defaults")
+
+
+def cached_start():
+    def start(*options):
+        return ours(*options, further=0)[0]
+
+    engine = find_engine()
+    if cached_nodes.kept_in(engine):
+        yield "a node image is cached already, so the first start may not make one"
+    yield f"the first start with {CACHE_NODES}: {start(CACHE_NODES):.1f} s"
+    rounds = [(start(CACHE_NODES), start(), by_hand(further=0)[0]) for _ in range(ROUNDS)]
+    cached, plain, theirs = zip(*rounds, strict=True)
+    yield "each later start"
+    yield from compared(cached, theirs, "by hand")
+    yield f"ours without the option: {spread(plain)}"
 
 
 def ten_jobs():

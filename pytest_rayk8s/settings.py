@@ -48,6 +48,7 @@ class Settings:
     isolation: str = "auto"
     #: Set by the plugin if the tests need Ray's usual image, which is then loaded while the platform starts.
     expects_ray: bool = False
+    cache_nodes: bool = False
 
     @property
     def stack(self) -> str:
@@ -100,6 +101,7 @@ def read_settings(*sources: Source) -> Settings:
         configure=configuration.overlay(*map(configuration.from_text, given.weakest_first("configure"))),
         build=given.switch("build"),
         isolation=given.choice("isolation", ("auto", "always", "never")),
+        cache_nodes=given.switch("cache-nodes"),
     )
 
 
@@ -140,7 +142,7 @@ class _Options:
     def switch(self, name: str, default: bool = False) -> bool:
         value = self.one(name).lower()
         if value not in ("", *_YES, *_NO):
-            raise SetupError(f"rayk8s_{name} is true or false, not {value!r}")
+            raise SetupError(f"rayk8s_{name.replace('-', '_')} is true or false, not {value!r}")
         return value in _YES if value else default
 
     def path(self, name: str, must_exist: bool = True) -> Path | None:

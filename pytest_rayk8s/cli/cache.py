@@ -8,6 +8,8 @@ from pathlib import Path
 from ..errors import SetupError
 from ..host.cache import SECTIONS, cache_folder, discard, entries
 from ..providers import ownership
+from ..providers.kind import cached_nodes
+from ..providers.kind.engine import find_engine
 from ..suppressing import logged
 
 
@@ -21,6 +23,10 @@ def cache(options: argparse.Namespace) -> int:
     print(cache_folder())
     for name, size in {**sizes, "total": total}.items():
         print(f"  {name:<10}{_in_mib(size):>12}")
+    engine = find_engine()
+    if engine:
+        for name in cached_nodes.kept_in(engine):
+            print(f"in {engine.name}: {name}")
     return 0
 
 
@@ -59,7 +65,7 @@ def _clear() -> None:
             f"the cache holds the programs of {', '.join(running)}; "
             "let the runs end, and remove kept platforms with `rayk8s down --all`"
         )
-    problems = []
+    problems = _clear_node_images()
     for section in SECTIONS:
         for folder in entries(section):
             try:
@@ -68,3 +74,17 @@ def _clear() -> None:
                 problems.append(str(error))
     if problems:
         raise SetupError("\n".join(["part of the cache stays:", *problems]))
+
+
+def _clear_node_images() -> list[str]:
+    """Remove our node images from the engine, and say which of them stay."""
+    engine = find_engine()
+    if not engine:
+        return []
+    problems = []
+    for name in cached_nodes.kept_in(engine):
+        if cached_nodes.discard(engine, name):
+            print(f"removed {name} from {engine.name}")
+        else:
+            problems.append(f"{engine.name} does not remove {name}; a container may still use it")
+    return problems

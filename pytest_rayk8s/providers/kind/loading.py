@@ -12,7 +12,7 @@ from pathlib import Path
 from ...errors import SetupError
 from ...host.processes import Child, end_of, tail
 from .engine import Engine
-from .images import CTR, full_name
+from .images import CTR, full_name, listed_on
 
 _TIMEOUT = 1800
 #: Where containerd 1 and 2 name the snapshotter that pods use.
@@ -22,15 +22,28 @@ _SNAPSHOTTER = re.compile(
 )
 
 
-def load(engine: Engine, node: str, archive: Path, image: str) -> None:
+def load(engine: Engine, node: str, archive: Path, image: str, *, unpack: bool = True) -> None:
     """Afterwards a pod on the node finds it under the name `image`."""
-    snapshotter = snapshotter_in(engine.run("exec", node, "containerd", "config", "dump").stdout)
-    options = ["--all-platforms", "--digests", f"--snapshotter={snapshotter}"]
+    options = ["--all-platforms", "--digests", _snapshotter_option(engine, node) if unpack else "--no-unpack"]
     _feed(engine, ["exec", "--privileged", "-i", node, *CTR, "import", *options, "-"], archive)
     names = [full_name(name) for name in _names_in(archive)]
     if names and full_name(image) not in names and "@" not in image:
         # Podman calls what it builds `localhost/…`.
         engine.run("exec", node, *CTR, "tag", "--force", names[0], full_name(image))
+
+
+def unpack(engine: Engine, node: str, image: str) -> None:
+    """Unpack an image that was loaded without that step. Otherwise its first pod would have to."""
+    listed = listed_on(engine, node).get(full_name(image))
+    if not listed:
+        raise SetupError(f"{node} does not have the image {image}")
+    command = ["ctr", "--namespace=k8s.io", "snapshots", "unpack", _snapshotter_option(engine, node)]
+    engine.run("exec", "--privileged", node, *command, listed.digest, timeout=_TIMEOUT)
+
+
+def _snapshotter_option(engine: Engine, node: str) -> str:
+    configuration = engine.run("exec", node, "containerd", "config", "dump").stdout
+    return f"--snapshotter={snapshotter_in(configuration)}"
 
 
 def snapshotter_in(configuration: str) -> str:

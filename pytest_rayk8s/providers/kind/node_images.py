@@ -34,18 +34,25 @@ class NodeImages:
 
     def copy_to_new_nodes(self, image: str, id: str, nodes: Sequence[str], given_up: threading.Event) -> None:
         """Like `copy`, while kind is still making the nodes. It ends early once `given_up` is set."""
-
-        def once_they_answer() -> Sequence[str]:
-            while not all(images.can_take_images(self.engine, node) for node in nodes):
-                if given_up.wait(_ASK_EVERY):
-                    return []
-            return nodes
-
         with self._lock(id):
-            self._send(image, id, once_they_answer)
+            self._send(image, id, partial(self._once_they_answer, nodes, given_up))
+
+    def unpack_on_new_nodes(
+        self, image: str, id: str, nodes: Sequence[str], given_up: threading.Event
+    ) -> None:
+        """Like `copy_to_new_nodes`, for nodes whose own image holds this one."""
+        with self._lock(id):
+            answering = self._once_they_answer(nodes, given_up)
+            together(*(partial(loading.unpack, self.engine, node, image) for node in answering))
 
     def load(self, archive: Path, image: str, nodes: Sequence[str]) -> None:
         together(*(partial(loading.load, self.engine, node, archive, image) for node in nodes))
+
+    def _once_they_answer(self, nodes: Sequence[str], given_up: threading.Event) -> Sequence[str]:
+        while not all(images.can_take_images(self.engine, node) for node in nodes):
+            if given_up.wait(_ASK_EVERY):
+                return []
+        return nodes
 
     def _lock(self, id: str) -> filelock.BaseFileLock:
         # Workers of one run ask for the same image at the same time.

@@ -33,6 +33,7 @@ from .. import in_cluster
 from ..base import Capabilities, NodeRequest, OwnProvider
 from ..nodes import Loan, count_loans, lend
 from . import advice, configuration, images, pulling
+from .cached_nodes import Builder
 from .engine import Engine, find_engine
 from .node_images import NodeImages
 from .staging import Archive, Staged, operator_image, stage
@@ -82,12 +83,14 @@ class Kind(OwnProvider):
         config = write_private(self.folder / "kind.json", json.dumps(cluster))
         details = {"engine": engine.name, "address": dict(engine.address), "kind": str(program("kind"))}
         self.record.update(details=details)
+        staging = [self._stage(component) for component in components]
+        cached_image = self._node_image_with_ray()
         if self.settings.expects_ray:
             given_up = threading.Event()
             self._closing.callback(given_up.set)
-            in_background(partial(self._preload_ray, cluster, given_up))
-        staging = [self._stage(component) for component in components]
-        together(partial(self._create, config), *(future.result for future in staging))
+            in_background(partial(self._preload_ray, cluster, given_up, is_cached=bool(cached_image)))
+        image = cached_image or configuration.node_image(self.settings)
+        together(partial(self._create, config, image), *(future.result for future in staging))
         self._connect_with_kubeconfig()
         if not self.settings.kind_config:
             self._lighten_dns()
@@ -129,13 +132,30 @@ class Kind(OwnProvider):
     def _is_on_every_node(self, image: str) -> bool:
         return all(images.full_name(image) in images.listed_on(self.engine, node) for node in self._nodes())
 
-    def _preload_ray(self, cluster: Object, given_up: threading.Event) -> None:
+    def _node_image_with_ray(self) -> str:
+        """A cached node image that holds Ray's. Empty if none is wanted, or if none can be made."""
+        node_image = configuration.node_image(self.settings)
+        if not (self.settings.cache_nodes and self.settings.expects_ray and node_image):
+            return ""
+        ray_image = self.ray_image(default_ray_image())
+        try:
+            together(*(partial(pulling.ensure_held, self.engine, each) for each in (node_image, ray_image)))
+            return Builder(self.engine, self.folder).node_image_with(node_image, ray_image)
+        except SetupError as error:
+            progress.info("starting without a cached node image: %s", error)
+            return ""
+
+    def _preload_ray(self, cluster: Object, given_up: threading.Event, *, is_cached: bool) -> None:
         """If this fails, the first test that needs the image loads it, or says why it cannot."""
         image = self.ray_image(default_ray_image())
         with logged(f"load {image} while the cluster starts", Rayk8sError, OSError):
             id = pulling.held_or_left_to_nodes(self.engine, image)
-            if id and not given_up.is_set():
-                nodes = configuration.node_names(self.record.name, cluster)
+            if not id or given_up.is_set():
+                return
+            nodes = configuration.node_names(self.record.name, cluster)
+            if is_cached:
+                self._node_images.unpack_on_new_nodes(image, id, nodes, given_up)
+            else:
                 self._node_images.copy_to_new_nodes(image, id, nodes, given_up)
 
     def add_node(self, request: NodeRequest, sandbox: str) -> str:
@@ -181,6 +201,7 @@ class Kind(OwnProvider):
             # If kind was interrupted, the engine may still have been creating one of its containers.
             time.sleep(1)
             self._delete_cluster()
+            Builder(self.engine, self.folder).remove_container()
 
     def _delete_cluster(self) -> None:
         self._kind("delete", "cluster", "--kubeconfig", self.folder / "kubeconfig.removed", timeout=120)
@@ -190,8 +211,7 @@ class Kind(OwnProvider):
         kind = recorded if os.access(recorded, os.X_OK) else program("kind")
         return run([kind, *words, "--name", self.record.name], timeout=timeout, env=self.engine.env).stdout
 
-    def _create(self, config: Path) -> None:
-        image = configuration.node_image(self.settings)
+    def _create(self, config: Path, image: str) -> None:
         options: list[str | Path] = ["--config", config, "--kubeconfig", self.folder / "kubeconfig"]
         try:
             if image:
