@@ -119,6 +119,12 @@ def test_message_is_masked_for_all_but_the_tests_own_code(bench):
     assert bench.put(pod()).store.target(P).object == pod()
 
 
+def test_new_value_of_a_secret_is_learnt_though_it_has_no_generation(bench):
+    for value in ("an-earlier-value", SECRET):
+        bench.put(make("v1", "Secret", "s", stringData={"word": value}))
+    assert SECRET not in bench.store.redactor("ns").text(f"saw {SECRET}")
+
+
 def test_secret_that_an_edit_brings_is_learnt(bench):
     bench.put(pod()).put(with_metadata(with_secret(pod()), generation=2))
     assert SECRET not in bench.store.redactor("ns").text(f"saw {SECRET}")
