@@ -12,6 +12,7 @@ from pytest_rayk8s.providers.kind.engine import find_engine
 from pytest_rayk8s.settings import Settings
 
 from ..support import SHELL_IMAGE, eventually
+from . import containers_of
 
 pytestmark = pytest.mark.rayk8s(containers=True)
 NODE_IMAGE = configuration.node_image(Settings())
@@ -83,10 +84,6 @@ def arguments(engine):
     engine.run("rmi", ray_image)
 
 
-def containers_of(engine, name):
-    return engine.run("ps", "--all", "--quiet", "--filter", f"name={name}").stdout.split()
-
-
 def test_image_is_made_once_and_no_run_loads_ray(project, arguments):
     project.write(RUNS_A_JOB)
     for times_made in (1, 0):
@@ -98,14 +95,14 @@ def test_image_is_made_once_and_no_run_loads_ray(project, arguments):
         assert "could not load" not in output
 
 
-def test_container_of_a_run_that_was_killed_while_it_built_is_removed(project, arguments, engine):
+def test_container_of_a_run_that_was_killed_while_it_built_is_removed(project, arguments):
     run = project.write(RUNS_A_JOB).start(*arguments)
     name = eventually(project.platforms)[0].name
-    eventually(lambda: containers_of(engine, f"{name}-builder"), 120)
+    eventually(lambda: containers_of(f"{name}-builder"), 120)
     run.kill()
     run.wait()
     assert project.rayk8s("down", "--stale").outlines == [f"removed {name}"]
-    assert containers_of(engine, name) == []
+    assert containers_of(name) == []
 
 
 def test_changed_image_gets_a_new_node_image_and_the_oldest_goes(builder, engine, tiny_image, monkeypatch):
@@ -133,7 +130,7 @@ def test_build_that_fails_leaves_nothing(builder, engine, tiny_image):
     image_without_containerd = tiny_image()
     with pytest.raises(SetupError, match="containerd"):
         builder.node_image_with(image_without_containerd, SHELL_IMAGE)
-    assert containers_of(engine, builder.container) == []
+    assert containers_of(builder.container) == []
     assert cached_nodes.kept_in(engine) == []
 
 

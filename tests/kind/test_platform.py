@@ -12,6 +12,7 @@ from pytest_rayk8s.providers.kind.images import full_name
 
 from ..support import SHELL_IMAGE, deployment, eventually
 from ..support.decoy import run_beside_a_decoy
+from . import containers_of
 
 pytestmark = pytest.mark.rayk8s(containers=True)
 WAITS = "import pathlib\ndef test_it(rayk8s):\n    pathlib.Path('began').touch()\n    rayk8s.wait_for_idle()"
@@ -20,10 +21,6 @@ WAITS = "import pathlib\ndef test_it(rayk8s):\n    pathlib.Path('began').touch()
 @pytest.fixture
 def project_provider():
     return "kind"
-
-
-def containers_of(name):
-    return find_engine().run("ps", "--all", "--quiet", "--filter", f"name={name}").stdout.split()
 
 
 def test_image_is_loaded_once(rayk8s, caplog):

@@ -6,7 +6,6 @@ container. Unpacked layers hold whiteout files, which a commit would take for it
 
 from __future__ import annotations
 
-import hashlib
 import json
 import tempfile
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ import filelock
 
 from ...fields import Object
 from ...host.cache import cache_folder, progress, state_folder
-from ...stacks import install
+from ...stacks import contents, install
 from . import images, loading
 from .engine import Engine
 
@@ -28,7 +27,7 @@ _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_P
 
 def repository() -> str:
     """Each cache folder has a name of its own, so that clearing one leaves the images of another."""
-    return f"localhost/rayk8s-node-{_short_hash(str(cache_folder()))}"
+    return f"localhost/rayk8s-node-{contents.of_value(cache_folder())}"
 
 
 def kept_in(engine: Engine) -> list[str]:
@@ -40,10 +39,6 @@ def kept_in(engine: Engine) -> list[str]:
 def discard(engine: Engine, name: str) -> bool:
     """Remove one of our node images. The engine refuses while a cluster runs from it."""
     return engine.run("rmi", "--", name, check=False).returncode == 0
-
-
-def _short_hash(*parts: str) -> str:
-    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)
@@ -59,7 +54,7 @@ class Builder:
     def node_image_with(self, node_image: str, image: str) -> str:
         """The name of a copy of `node_image` that holds `image`. The engine must hold both."""
         node_id, id = images.id_in(self.engine, node_image), images.id_in(self.engine, image)
-        tag = _short_hash(node_id, images.full_name(image), id)
+        tag = contents.of_value([node_id, images.full_name(image), id])
         name = f"{repository()}:{tag}"
         locks = state_folder() / "locks"
         locks.mkdir(parents=True, exist_ok=True)
